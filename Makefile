@@ -1,0 +1,66 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := $(sort $(shell find host actors runtime supervision models -type f -not -path '*/__pycache__/*'))
+# A strict editable install links file by file, so it is redone when the list of files changes.
+LINKED := .venv/linked-$(firstword $(shell echo $(SOURCES) | cksum))
+EDITABLE := --config-settings editable_mode=strict
+
+.PHONY: demo test test-integrations test-postgres chaos bench lint format check-install venv clean
+
+demo: .venv-demo/installed
+	@.venv-demo/bin/turnkeeper demo
+
+test: venv
+	$(BIN)/pytest -n 4 $(ARGS)
+
+test-integrations: venv
+	tests/integrations/install-opencode
+	$(BIN)/pytest -m integration $(ARGS)
+
+test-postgres: venv
+	$(BIN)/python -m tests.postgres.server $(BIN)/pytest -n 4 --store=postgres $(ARGS)
+
+chaos: venv
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: .venv-bench/installed
+	.venv-bench/bin/python -m benchmarks $(ARGS)
+
+lint: venv
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p turnkeeper
+	$(BIN)/lint-imports
+
+format: venv
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+check-install: venv
+	.ci/check-install
+
+venv: $(LINKED)
+
+.venv/installed: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[dev]' $(EDITABLE)
+	@touch $@ $(LINKED)
+
+$(LINKED): | .venv/installed
+	@test -f $@ || $(BIN)/pip install --quiet --disable-pip-version-check --no-deps -e . $(EDITABLE)
+	@rm -f .venv/linked-* && touch $@
+
+.venv-demo/installed: setup.cfg $(SOURCES)
+	$(PYTHON) -m venv .venv-demo
+	@rm -rf build/lib
+	.venv-demo/bin/pip install --quiet --disable-pip-version-check .
+	@touch $@
+
+.venv-bench/installed: setup.cfg benchmarks/requirements.txt $(SOURCES)
+	$(PYTHON) -m venv .venv-bench
+	@rm -rf build/lib
+	.venv-bench/bin/pip install --quiet --disable-pip-version-check '.[postgres,pydantic-ai,acp]' -r benchmarks/requirements.txt
+	@touch $@
+
+clean:
+	rm -rf .venv .venv-* build dist *.egg-info

@@ -1,0 +1,1 @@
+"""The actors that keep sessions, deliver their input and write the store."""

@@ -1,0 +1,1 @@
+"""A durable turn queue and supervised runtime for hosts of AI agents."""

@@ -1,0 +1,1 @@
+"""Adapters that put an existing agent behind Turnkeeper."""

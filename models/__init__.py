@@ -1,0 +1,1 @@
+"""Records, errors, the pure rules and the store."""

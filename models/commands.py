@@ -1,0 +1,136 @@
+"""What a session can be told to do. Commands are plain data, and already checked."""
+
+from hashlib import blake2b
+from typing import Any, ClassVar, Literal
+
+import msgspec
+
+from turnkeeper.models.ids import new_id
+from turnkeeper.models.records import Draft, Permission, Principal, QueueAction, Role, WhenBusy
+
+Direction = Literal["up", "down"]
+
+
+class CallerCommand(msgspec.Struct, frozen=True):
+    """A command from a principal, who must have the role that it `needs`."""
+
+    needs: ClassVar[Role] = "controller"
+    principal: Principal
+
+
+class Submit(CallerCommand, frozen=True):
+    """`digest` stands for the text and attachments. A `fresh` id was just made, so no store has it.
+
+    A follow-up from an agent names its session as `sender`, and is `hops` turns away from a caller.
+    """
+
+    id: str
+    draft: Draft
+    digest: str
+    when_busy: WhenBusy = "queue"
+    fresh: bool = False
+    sender: str | None = None
+    hops: int = 0
+
+
+class SendNow(CallerCommand, frozen=True):
+    id: str
+
+
+class Move(CallerCommand, frozen=True):
+    id: str
+    direction: Direction
+
+
+class Edit(CallerCommand, frozen=True):
+    id: str
+    draft: str | Draft
+    revision: int | None = None
+
+
+class Cancel(CallerCommand, frozen=True):
+    id: str
+
+
+class Halt(CallerCommand, frozen=True):
+    """`stop`, or `abort`."""
+
+    abort: bool
+    queue: QueueAction = "run"
+    turn_id: str | None = None
+
+
+class Pause(CallerCommand, frozen=True):
+    pass
+
+
+class Resume(CallerCommand, frozen=True):
+    pass
+
+
+class Retry(CallerCommand, frozen=True):
+    turn_id: str
+
+
+class Compact(CallerCommand, frozen=True):
+    pass
+
+
+class Wait(CallerCommand, frozen=True):
+    """Answered with a `Result`, or with `None` if the message is not live, so the store must be read."""
+
+    needs = "viewer"
+    id: str
+
+
+class Watch(CallerCommand, frozen=True):
+    """Answered with the session as it stands, and its feed of events."""
+
+    needs = "viewer"
+
+
+class Settle(CallerCommand, frozen=True):
+    """`answer`."""
+
+    needs = "approver"
+    request_id: str
+    answer: Any
+    permission: Permission | None = None
+    remember: bool = False
+
+
+class Configure(CallerCommand, frozen=True):
+    needs = "owner"
+    changes: dict[str, Any]
+
+
+class Delete(CallerCommand, frozen=True):
+    needs = "owner"
+
+
+class Tick(msgspec.Struct, frozen=True):
+    """Time has passed or the host has changed: do whatever has become possible."""
+
+
+class Checkpoint(msgspec.Struct, frozen=True):
+    """Store the text that was streamed since the last checkpoint."""
+
+
+class Inspect(msgspec.Struct, frozen=True):
+    """Answered with the run's `TurnRow`, or with `TurnStopped` if the run is stopping or over."""
+
+    run: str
+
+
+class Reported(msgspec.Struct, frozen=True):
+    """`on_result` has returned for `turn_id`, if given. Answered with the next turn id that it is owed."""
+
+    turn_id: str | None = None
+
+
+def submit(
+    principal: Principal, draft: Draft, id: str | None, when_busy: WhenBusy = "queue", **origin: Any
+) -> Submit:
+    """A `Submit` with its digest, and with a new id if the caller gave none."""
+    digest = blake2b(msgspec.json.encode((draft.text, draft.attachments)), digest_size=16).hexdigest()
+    return Submit(principal, id or new_id(), draft, digest, when_busy, id is None, **origin)

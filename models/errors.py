@@ -1,0 +1,151 @@
+"""Every error that Turnkeeper raises."""
+
+import math
+from typing import Any, ClassVar
+
+
+class TurnkeeperError(Exception):
+    """The base of all errors. A command that raises one has changed nothing, except for `OutcomeUnknown`."""
+
+    code: ClassVar[str] = "error"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The code, the message and any further fields, as JSON-ready data."""
+        return {"code": self.code, "message": str(self), **vars(self)}
+
+
+class InvalidArgument(TurnkeeperError):
+    """An argument has the wrong type or value."""
+
+    code = "invalid_argument"
+
+
+class TooLarge(TurnkeeperError):
+    """A value passes a limit of size or nesting."""
+
+    code = "too_large"
+
+
+class NotFound(TurnkeeperError):
+    """Nothing has that id."""
+
+    code = "not_found"
+
+
+class Conflict(TurnkeeperError):
+    """The command no longer fits what it names. `reason` says why."""
+
+    code = "conflict"
+
+    def __init__(self, reason: str, message: str | None = None) -> None:
+        super().__init__(message or reason)
+        self.reason = reason
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.reason, str(self))
+
+
+class Busy(TurnkeeperError):
+    """The command needs an idle session."""
+
+    code = "busy"
+
+
+class QueueFull(TurnkeeperError):
+    """The session's queue is at its bound."""
+
+    code = "queue_full"
+
+
+class Forbidden(TurnkeeperError):
+    """The principal or the turn may not do this."""
+
+    code = "forbidden"
+
+
+class Unsupported(TurnkeeperError):
+    """The host cannot honour this."""
+
+    code = "unsupported"
+
+
+class Unavailable(TurnkeeperError):
+    """Something that the command needs is away or has failed."""
+
+    code = "unavailable"
+
+
+class OutcomeUnknown(TurnkeeperError):
+    """The command may or may not have been stored. Repeat a `submit` with `id=error.message_id`."""
+
+    code = "outcome_unknown"
+
+    def __init__(self, message: str, message_id: str | None = None) -> None:
+        super().__init__(message)
+        self.message_id = message_id
+
+
+class StoreLocked(TurnkeeperError):
+    """Another host owns the SQLite file."""
+
+    code = "store_locked"
+
+
+class StoreError(TurnkeeperError):
+    """The store cannot be opened, read or written."""
+
+    code = "store_error"
+
+
+class HostClosed(TurnkeeperError):
+    """The host is closed or closing."""
+
+    code = "host_closed"
+
+
+class TurnStopped(TurnkeeperError):
+    """Raised in an agent whose turn is stopping or over. Let it propagate."""
+
+    code = "turn_stopped"
+
+
+class RetryLater(TurnkeeperError):
+    """Raised by an agent to have its turn started again in `after` seconds."""
+
+    code = "retry_later"
+
+    def __init__(self, after: float, message: str | None = None) -> None:
+        if isinstance(after, bool) or not isinstance(after, int | float) or not 0 <= after < math.inf:
+            raise InvalidArgument("RetryLater needs `after` as a finite number of seconds, zero or more")
+        super().__init__(message or f"the agent asked to be started again in {after:g} s")
+        self.after = after
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.after, str(self))
+
+
+_BY_CODE: dict[str, Any] = {kind.code: kind for kind in TurnkeeperError.__subclasses__()}
+
+
+def error_from_dict(data: dict[str, Any]) -> TurnkeeperError:
+    """The error that `to_dict` described, for errors that cross a process boundary."""
+    fields = {name: data[name] for name in ("reason", "message_id", "after") if name in data}
+    kind = _BY_CODE.get(data["code"], TurnkeeperError)
+    error: TurnkeeperError = kind(message=data["message"], **fields) if fields else kind(data["message"])
+    return error
+
+
+def describe(error: BaseException) -> str:
+    """One storable line for an exception: bounded, and free of NUL and lone surrogates."""
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    return storable(f"{type(error).__name__}: {text}" if text else type(error).__name__)
+
+
+def storable(text: str, limit: int = 4000) -> str:
+    """Diagnostic text that every store accepts. A long one keeps its start and its end."""
+    if len(text) > limit:
+        text = f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")

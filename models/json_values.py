@@ -1,0 +1,49 @@
+"""JSON values that cannot change once a record holds them."""
+
+from typing import Any, NoReturn
+
+MAX_DEPTH = 64
+
+
+def _refuse(*_args: object, **_kwargs: object) -> NoReturn:
+    raise TypeError("records are immutable; change a copy instead")
+
+
+class FrozenDict(dict[str, Any]):
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)  # so that a copy is an ordinary dict
+
+
+class FrozenList(list[Any]):
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+EMPTY = FrozenDict()
+
+
+def frozen(value: Any) -> Any:
+    """A deep read-only copy. A value that nests too deeply is left as it is, for the checks to refuse."""
+    try:
+        return _frozen(value, MAX_DEPTH, {})
+    except RecursionError:
+        return value
+
+
+def _frozen(value: Any, depth: int, copies: dict[int, Any]) -> Any:
+    if not isinstance(value, dict | list):
+        return value
+    if depth == 0:
+        raise RecursionError
+    # Shared parts are copied once: a few of them, nested, would otherwise take for ever.
+    if id(value) not in copies:
+        if isinstance(value, dict):
+            copies[id(value)] = FrozenDict({k: _frozen(v, depth - 1, copies) for k, v in value.items()})
+        else:
+            copies[id(value)] = FrozenList([_frozen(item, depth - 1, copies) for item in value])
+    return copies[id(value)]

@@ -1,0 +1,67 @@
+"""The bounds and timings of a host."""
+
+from turnkeeper.models.checks import check_count, check_seconds
+from turnkeeper.models.records import Record
+
+MIB = 1024 * 1024
+
+
+class Limits(Record, frozen=True, kw_only=True):
+    """Bounds and timings. Sizes are bytes of UTF-8 and durations are seconds."""
+
+    queue: int = 8
+    """Queued rows plus untaken steering, per session."""
+    draft_bytes: int = 16 * MIB
+    """A draft's text, attachments and metadata together."""
+    entry_bytes: int = 16 * MIB
+    """One transcript entry, one request, or the text streamed since the last assistant entry."""
+    running_turns: int | None = None
+    """Turns that run at once on this host."""
+    retries: int = 5
+    """How often one turn may raise `RetryLater`."""
+    follow_ups: int = 8
+    """How many turns in a row may each be queued by the one before, with `turn.submit`."""
+    pending_calls: int = 1024
+    """Calls that wait for one session at once, not counting `wait`."""
+    call_timeout: float = 10.0
+    """How long a caller waits for the store."""
+    grace: float = 5.0
+    """How long `close` lets running turns finish."""
+    abort_grace: float = 2.0
+    """How long the host waits for an aborted agent before it gives up on it."""
+    offer_timeout: float = 1.0
+    """How long a steering offer may go unanswered before its row is released."""
+    request_timeout: float = 1800.0
+    """When an unanswered approval or question expires."""
+    lock_timeout: float = 0.0
+    """How long to wait for another host to let go of a SQLite file."""
+    lease: float = 6.0
+    """On PostgreSQL, how long a silent host keeps its sessions before another takes them over."""
+    idle_unload: float = 30.0
+    """How long an idle session stays in memory, at least."""
+
+    def __post_init__(self) -> None:
+        for name in ("queue", "draft_bytes", "entry_bytes", "pending_calls"):
+            check_count(f"Limits.{name}", getattr(self, name), least=1)
+        for name in ("retries", "follow_ups"):
+            check_count(f"Limits.{name}", getattr(self, name))
+        if self.running_turns is not None:
+            check_count("Limits.running_turns", self.running_turns, least=1)
+        for name in ("grace", "abort_grace", "lock_timeout"):
+            check_seconds(f"Limits.{name}", getattr(self, name))
+        for name in ("call_timeout", "offer_timeout", "request_timeout", "lease", "idle_unload"):
+            check_seconds(f"Limits.{name}", getattr(self, name), positive=True)
+
+
+class RestartPolicy(Record, frozen=True):
+    """A child's budget: `max_restarts` in any `window`, after delays that double from `base_delay`."""
+
+    max_restarts: int = 3
+    window: float = 120.0
+    base_delay: float = 0.5
+    max_delay: float = 4.0
+
+    def __post_init__(self) -> None:
+        check_count("RestartPolicy.max_restarts", self.max_restarts)
+        for name in ("window", "base_delay", "max_delay"):
+            check_seconds(f"RestartPolicy.{name}", getattr(self, name))

@@ -1,0 +1,221 @@
+"""The immutable records that callers and agents see."""
+
+from datetime import datetime
+from typing import Any, Literal, Self
+
+import msgspec
+from msgspec.structs import force_setattr
+
+from turnkeeper.models.errors import InvalidArgument
+from turnkeeper.models.json_values import EMPTY, frozen
+
+Role = Literal["viewer", "controller", "approver", "owner"]
+Permission = Literal["ask", "accept_edits", "auto"]
+Effect = Literal["read", "edit", "execute"]
+Mode = Literal["default", "plan", "goal"]
+WhenBusy = Literal["queue", "steer", "interrupt", "reject", "collect"]
+QueueAction = Literal["run", "hold", "clear"]
+MessageState = Literal["accepted", "handed_off", "executed", "cancelled"]
+CancelReason = Literal["retracted", "stopped"]
+TurnKind = Literal["prompt", "plan", "compact"]
+TurnStatus = Literal["pending", "running", "completed", "stopped", "aborted", "failed", "interrupted"]
+EntryRole = Literal["user", "assistant", "tool_call", "tool_result", "summary"]
+HoldReason = Literal["paused", "backoff", "stopped", "failing", "restart", "plan", "capacity", "unavailable"]
+RequestKind = Literal["tool", "question", "plan"]
+RequestState = Literal["open", "approved", "denied", "answered", "expired", "cancelled"]
+SessionStatus = Literal["idle", "running", "held"]
+ChildState = Literal["running", "restarting", "failed"]
+
+Answer = str | list[str] | None
+"""The answer to one question: an option or free text, several of them, or `None` for a skip."""
+
+
+class Record(msgspec.Struct, frozen=True):
+    """The base of all records."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """A copy as JSON-ready data. Times are ISO 8601 strings."""
+        data: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
+        return data
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        """The record that `to_dict` described."""
+        try:
+            return msgspec.convert(data, cls)
+        except msgspec.ValidationError as error:
+            raise InvalidArgument(f"not a valid {cls.__name__}: {error}") from None
+
+
+class Principal(Record, frozen=True):
+    """Who is calling. Roles add up from `viewer` to `owner`, and only a `paired` principal steers."""
+
+    id: str
+    role: Role = "controller"
+    paired: bool = True
+    ceiling: Permission = "ask"
+
+
+OWNER = Principal("owner", role="owner", ceiling="auto")
+
+
+class Attachment(Record, frozen=True):
+    """A file that goes with a draft. Turnkeeper stores the URI and never opens it."""
+
+    uri: str
+    name: str | None = None
+    media_type: str | None = None
+
+
+class Draft(Record, frozen=True):
+    """What a user composed. `metadata` is JSON for the application's own use."""
+
+    text: str = ""
+    attachments: tuple[Attachment, ...] = ()
+    metadata: Any = msgspec.field(default_factory=lambda: EMPTY)
+
+    def __post_init__(self) -> None:
+        if type(self.attachments) is list:  # type: ignore[comparison-overlap]
+            force_setattr(self, "attachments", tuple(self.attachments))
+        if self.metadata is not EMPTY:
+            force_setattr(self, "metadata", frozen(self.metadata))
+
+
+class Message(Record, frozen=True):
+    """A submitted draft and where it stands. `sender` is the session whose agent queued it, if one did."""
+
+    id: str
+    session_id: str
+    draft: Draft
+    text: str
+    state: MessageState
+    reason: CancelReason | None
+    promoted: bool
+    revision: int
+    turn_id: str | None
+    principal: Principal
+    permission: Permission
+    sender: str | None = None
+
+
+class TurnInfo(Record, frozen=True):
+    """A turn and where it stands. `starts` counts how often the agent was started for it."""
+
+    id: str
+    kind: TurnKind
+    status: TurnStatus
+    error: str | None = None
+    starts: int = 0
+    stopping: bool = False
+
+
+class Result(Record, frozen=True):
+    """How a message or a turn ended. `reply` is `None` unless the turn completed."""
+
+    session_id: str
+    messages: tuple[Message, ...]
+    turn: TurnInfo | None
+    reply: str | None
+
+
+class Entry(Record, frozen=True):
+    """One line of a transcript. A `partial` entry was cut short or stands in for an unknown outcome."""
+
+    id: str
+    role: EntryRole
+    text: str
+    data: Any = None
+    call_id: str | None = None
+    turn_id: str | None = None
+    partial: bool = False
+    message: Message | None = None
+
+
+class Hold(Record, frozen=True):
+    """Why a session starts no turn. `cause` is the error behind `failing`, `backoff` or `unavailable`."""
+
+    reason: HoldReason
+    until: datetime | None = None
+    cause: str | None = None
+
+
+class Question(Record, frozen=True):
+    """Something that an agent asks. Without `options` the answer is always free text."""
+
+    text: str
+    options: tuple[str, ...] = ()
+    multi_select: bool = False
+    free_text: bool = False
+
+    def __post_init__(self) -> None:
+        if type(self.options) is list:  # type: ignore[comparison-overlap]
+            force_setattr(self, "options", tuple(self.options))
+
+
+class Request(Record, frozen=True):
+    """Something that waits for `answer`: a `tool` with `args` and `effect`, `questions`, or a `plan`."""
+
+    id: str
+    kind: RequestKind
+    turn_id: str
+    tool: str | None = None
+    args: Any = None
+    effect: Effect | None = None
+    questions: tuple[Question, ...] = ()
+    plan: str | None = None
+    expires_at: datetime | None = None
+    state: RequestState = "open"
+    answer: Any = None
+    answered_by: str | None = None
+
+
+class Settings(Record, frozen=True):
+    """What `configure` sets. `allowed_tools` are approved without a request."""
+
+    permission: Permission = "ask"
+    mode: Mode = "default"
+    provider: str | None = None
+    model: str | None = None
+    project: str | None = None
+    allowed_tools: tuple[str, ...] = ()
+
+
+class SessionInfo(Record, frozen=True):
+    """One line of a list of sessions."""
+
+    id: str
+    status: SessionStatus
+    hold: Hold | None
+    queue_length: int
+
+
+class ChildStatus(Record, frozen=True):
+    """The health of a supervised child. `pid` and `memory` (bytes) are `None` for a thread."""
+
+    name: str
+    state: ChildState
+    pid: int | None = None
+    restarts: int = 0
+    error: str | None = None
+    memory: int | None = None
+
+
+class HostStatus(Record, frozen=True):
+    """The health of a host's children, by name."""
+
+    children: dict[str, ChildStatus]
+
+
+class Trace(Record, frozen=True):
+    """The stored proofs of one message, with their times."""
+
+    message: Message
+    accepted_at: datetime
+    promoted_at: datetime | None
+    promoted_by: str | None
+    handed_off_at: datetime | None
+    steering: bool
+    executed_at: datetime | None
+    cancelled_at: datetime | None
+    turn: TurnInfo | None
+    turn_ended_at: datetime | None

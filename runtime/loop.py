@@ -1,0 +1,56 @@
+"""Getting work and answers onto an event loop from other threads."""
+
+import asyncio
+import contextlib
+import contextvars
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+
+class LoopBridge:
+    """Runs callbacks on `loop` in order, waking it once for a whole burst."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self._callbacks: deque[tuple[Callable[[Any], object], Any]] = deque()
+        self._awake = False
+        self._context = contextvars.copy_context()  # agents see the context that the host was made in
+
+    def post(self, callback: Callable[[Any], object], argument: Any) -> None:
+        self._callbacks.append((callback, argument))
+        if not self._awake:
+            self._awake = True
+            with contextlib.suppress(RuntimeError):  # the loop is closed, so nobody is waiting
+                self.loop.call_soon_threadsafe(self._drain, context=self._context)
+
+    def _drain(self) -> None:
+        self._awake = False
+        callbacks = self._callbacks
+        for _ in range(len(callbacks)):
+            callback, argument = callbacks.popleft()
+            try:
+                callback(argument)
+            except Exception as error:  # the rest of the burst must still run
+                self.loop.call_exception_handler({"message": "a callback failed", "exception": error})
+
+
+class LoopPromise:
+    """A `Reply` that a coroutine on the bridge's loop awaits through `future`."""
+
+    __slots__ = ("_bridge", "future")
+
+    def __init__(self, bridge: LoopBridge) -> None:
+        self._bridge = bridge
+        self.future: asyncio.Future[Any] = bridge.loop.create_future()
+
+    def __call__(self, outcome: Any) -> None:
+        self._bridge.post(self._resolve, outcome)
+
+    def _resolve(self, outcome: Any) -> None:
+        if self.future.done():
+            return
+        if isinstance(outcome, BaseException):
+            self.future.set_exception(outcome)
+        else:
+            self.future.set_result(outcome)

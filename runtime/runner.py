@@ -1,0 +1,89 @@
+"""Runs an agent function as one task a turn, on the host's orders. A sidecar runs this same class."""
+
+import asyncio
+import inspect
+
+from turnkeeper.models.errors import InvalidArgument, RetryLater, TurnStopped, describe
+from turnkeeper.models.limits import Limits
+from turnkeeper.models.protocol import Abort, End, Offer, Offered, Order, Serve, Start, Steering
+from turnkeeper.runtime.loop import LoopBridge
+from turnkeeper.runtime.turn import Agent, Turn
+from turnkeeper.supervision.log import log_failure
+
+
+def check_async_function(name: str, function: object, argument: str) -> None:
+    """Refuse anything that cannot be called with one argument and awaited."""
+    if not callable(function) or not (
+        inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+    ):
+        what = "a plain function" if inspect.isroutine(function) else f"a {type(function).__name__}"
+        raise InvalidArgument(f"{name} must be an `async def` function that takes the {argument}, not {what}")
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError as error:
+        raise InvalidArgument(f"{name} must take the {argument} as its one argument: {error}") from None
+
+
+class Runner:
+    """`send` may be called on any thread; all else happens on the bridge's loop.
+
+    An agent that holds resources of its own may have an `async def aclose()`, which `close` awaits.
+    """
+
+    def __init__(self, agent: Agent, serve: Serve, bridge: LoopBridge, limits: Limits) -> None:
+        self._agent = agent
+        self._serve = serve
+        self._bridge = bridge
+        self._limits = limits
+        self._runs: dict[str, tuple[Turn, asyncio.Task[None]]] = {}
+
+    def send(self, order: Order) -> None:
+        self._bridge.post(self.obey, order)
+
+    def obey(self, order: Order) -> None:
+        if isinstance(order, Start):
+            turn = Turn(order, self._serve, self._bridge, self._limits)
+            self._runs[order.run] = turn, self._bridge.loop.create_task(self._run(order.run, turn))
+        elif order.run in self._runs:
+            turn, task = self._runs[order.run]
+            if isinstance(order, Offer):
+                self._serve(Offered(order.run, order.message_id, bool(turn.steerable)), None)
+            elif isinstance(order, Steering):
+                turn._notify(steering=order.message_ids)
+            else:
+                if isinstance(order, Abort):
+                    # A task that is cancelled before its first step would never report its end.
+                    self._bridge.loop.call_soon(task.cancel)
+                self._bridge.loop.call_soon(lambda: turn._notify(stopping=True))
+
+    async def close(self) -> None:
+        """Cancel the agents that still run, and give up on those that ignore it."""
+        tasks = [task for _, task in self._runs.values()]
+        for task in tasks:
+            if not task.cancelling():
+                task.cancel()
+        if tasks:
+            await asyncio.wait(tasks, timeout=self._limits.abort_grace)
+        if aclose := getattr(self._agent, "aclose", None):
+            try:
+                await aclose()
+            except Exception as error:
+                log_failure("the agent's aclose failed", error)
+
+    async def _run(self, run: str, turn: Turn) -> None:
+        end = End(run, "lost", "the agent was cancelled")
+        try:
+            await self._agent(turn)
+            end = End(run, "completed")
+        except RetryLater as error:
+            end = End(run, "retry", describe(error), error.after)
+        except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:  # SystemExit too: an agent must not end the loop that others share
+            end = End(run, "failed", describe(error))
+            if not (turn._stopping or isinstance(error, TurnStopped)):
+                log_failure(f"the agent failed in turn {turn.id}", error)
+        finally:
+            del self._runs[run]
+            turn._notify(stopping=True)
+            self._serve(end, None)

@@ -1,0 +1,95 @@
+"""One thread that runs many actors' mail and their timers."""
+
+import heapq
+import itertools
+import threading
+import time
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from typing import Any
+
+Task = tuple[Callable[[Any], None], Any]
+
+
+class Timer:
+    """A task that is due later. Cancel it only on its dispatcher's thread."""
+
+    __slots__ = ("task",)
+
+    def __init__(self, task: Task) -> None:
+        self.task: Task | None = task
+
+    def cancel(self) -> None:
+        self.task = None
+
+
+class Dispatcher:
+    """Runs tasks in the order that they were posted. A task must not raise."""
+
+    def __init__(self, name: str, clock: Callable[[], float] = time.monotonic) -> None:
+        self.clock = clock
+        self._tasks: SimpleQueue[Task] = SimpleQueue()
+        self.post: Callable[[Task], None] = self._tasks.put
+        self._timers: list[tuple[float, int, Timer]] = []
+        self._tiebreak = itertools.count()
+        self._compact_at = 256
+        self._running = True
+        # A daemon, so that a host that was never closed does not keep the interpreter alive.
+        self._thread = threading.Thread(target=self._run, name=f"turnkeeper-{name}", daemon=True)
+
+    def start(self) -> "Dispatcher":
+        self._thread.start()
+        return self
+
+    def stop(self, timeout: float | None = None) -> None:
+        """Run what is already posted, then end the thread and wait for it."""
+        self.post((self._halt, None))
+        if self._thread.is_alive() and self._thread is not threading.current_thread():
+            self._thread.join(timeout)
+
+    def later(self, delay: float, task: Task) -> Timer:
+        """Run `task` in `delay` seconds. Call this only on the dispatcher's thread."""
+        if len(self._timers) >= self._compact_at:  # or cancelled timers would pile up until they are due
+            self._timers[:] = sorted(item for item in self._timers if item[2].task)
+            self._compact_at = 256 + 2 * len(self._timers)
+        timer = Timer(task)
+        heapq.heappush(self._timers, (self.clock() + delay, next(self._tiebreak), timer))
+        return timer
+
+    def run_pending(self) -> None:
+        """Run all that is posted or due on the calling thread, in place of `start`, for an injected clock."""
+        while self._fire_timers() == 0 or not self._tasks.empty():
+            self._drain()
+
+    def _run(self) -> None:
+        while self._running:
+            try:
+                function, argument = self._tasks.get(timeout=self._fire_timers())
+            except Empty:
+                continue
+            function(argument)
+            del function, argument  # an idle thread must not keep the last message alive
+            self._drain()
+
+    def _drain(self) -> None:
+        next_task = self._tasks.get_nowait
+        for _ in range(self._tasks.qsize()):  # only what waits now, so that timers are not starved
+            function, argument = next_task()
+            function(argument)
+
+    def _fire_timers(self) -> float | None:
+        """Run the due timers, and return the time until the next."""
+        timers = self._timers
+        while timers:
+            due, _, timer = timers[0]
+            if timer.task and (remaining := due - self.clock()) > 0:
+                return remaining
+            heapq.heappop(timers)
+            if task := timer.task:
+                timer.task = None
+                task[0](task[1])
+        return None
+
+    def _halt(self, _: None) -> None:
+        self._running = False
+        self._timers.clear()
