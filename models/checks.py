@@ -4,12 +4,11 @@ import math
 import re
 from typing import Any, get_args
 
-from turnkeeper.models.errors import InvalidArgument, TooLarge
+from turnkeeper.models.errors import MAX_SECONDS, InvalidArgument, TooLarge
 from turnkeeper.models.json_values import EMPTY, MAX_DEPTH
 from turnkeeper.models.records import OWNER, Attachment, Draft, Permission, Principal, Role
 
 MAX_ID_LENGTH = 256
-MAX_SECONDS = 365 * 24 * 3600.0
 _NOT_IN_IDS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -75,14 +74,12 @@ def json_size(name: str, value: Any, limit: int, depth: int = MAX_DEPTH) -> int:
     if value is None or kind is bool:
         return 4
     if kind is int and value.bit_length() <= 4096:
-        return 1 + value.bit_length() // 3
+        return 1 + int.bit_length(value) // 3
     if kind is float and math.isfinite(value):
         return 8
     if not isinstance(value, dict | list):
         what = "NaN, an infinity or a huge number" if kind in (int, float) else f"a {kind.__name__}"
-        raise InvalidArgument(
-            f"{name} must be JSON (dict, list, str, int, float, bool or None), but holds {what}"
-        )
+        raise InvalidArgument(f"{name} must be JSON (dict, list, str, int, float, bool or None), but holds {what}")
     if depth == 0:
         raise TooLarge(f"{name} is nested more than {MAX_DEPTH} levels deep, or contains itself; flatten it")
     size = 2

@@ -117,7 +117,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
 
 
 class Inspect(msgspec.Struct, frozen=True):
-    """Answered with the run's `TurnRow`, or with `TurnStopped` if the run is stopping or over."""
+    """Answered with the `SessionRow` and `TurnRow`, or with `TurnStopped` if the run is stopping or over."""
 
     run: str
 
@@ -128,9 +128,7 @@ class Reported(msgspec.Struct, frozen=True):
     turn_id: str | None = None
 
 
-def submit(
-    principal: Principal, draft: Draft, id: str | None, when_busy: WhenBusy = "queue", **origin: Any
-) -> Submit:
+def submit(principal: Principal, draft: Draft, id: str | None, when_busy: WhenBusy = "queue", **origin: Any) -> Submit:
     """A `Submit` with its digest, and with a new id if the caller gave none."""
     digest = blake2b(msgspec.json.encode((draft.text, draft.attachments)), digest_size=16).hexdigest()
     return Submit(principal, id or new_id(), draft, digest, when_busy, id is None, **origin)

@@ -1,7 +1,8 @@
 """Every error that Turnkeeper raises."""
 
-import math
 from typing import Any, ClassVar
+
+MAX_SECONDS = 365 * 24 * 3600.0
 
 
 class TurnkeeperError(Exception):
@@ -97,6 +98,10 @@ class StoreError(TurnkeeperError):
     code = "store_error"
 
 
+class StoreUnusable(StoreError):
+    """A `StoreError` that trying again cannot cure: the store is damaged, foreign or too new."""
+
+
 class HostClosed(TurnkeeperError):
     """The host is closed or closing."""
 
@@ -115,8 +120,8 @@ class RetryLater(TurnkeeperError):
     code = "retry_later"
 
     def __init__(self, after: float, message: str | None = None) -> None:
-        if isinstance(after, bool) or not isinstance(after, int | float) or not 0 <= after < math.inf:
-            raise InvalidArgument("RetryLater needs `after` as a finite number of seconds, zero or more")
+        if isinstance(after, bool) or not isinstance(after, int | float) or not 0 <= after <= MAX_SECONDS:
+            raise InvalidArgument("RetryLater needs `after` as a number of seconds, from zero to a year")
         super().__init__(message or f"the agent asked to be started again in {after:g} s")
         self.after = after
 

@@ -21,7 +21,7 @@ class Limits(Record, frozen=True, kw_only=True):
     """How often one turn may raise `RetryLater`."""
     follow_ups: int = 8
     """How many turns in a row may each be queued by the one before, with `turn.submit`."""
-    pending_calls: int = 1024
+    pending_calls: int = 4096
     """Calls that wait for one session at once, not counting `wait`."""
     call_timeout: float = 10.0
     """How long a caller waits for the store."""

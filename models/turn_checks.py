@@ -20,7 +20,7 @@ from turnkeeper.models.checks import (
     json_size,
     text_size,
 )
-from turnkeeper.models.errors import InvalidArgument
+from turnkeeper.models.errors import InvalidArgument, storable
 from turnkeeper.models.json_values import frozen
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.records import Effect, Question
@@ -32,7 +32,7 @@ def check_turn_call(call: C, limits: Limits) -> C:
     """`call` with a private copy of any JSON in it, so that the agent cannot change it later."""
     limit = limits.entry_bytes
     size = 0
-    copies = {}
+    copies: dict[str, object] = {}
     match call:
         case protocol.Take():
             check_count("seen", call.seen)
@@ -41,6 +41,9 @@ def check_turn_call(call: C, limits: Limits) -> C:
         case protocol.Append():
             check_choice("role", call.role, protocol.RecordRole)
             size = text_size("text", call.text)
+        case protocol.End():
+            check_seconds("after", call.after)
+            copies["error"] = call.error and storable(call.error)
         case protocol.Approve():
             check_id("tool", call.tool)
             check_choice("effect", call.effect, Effect)

@@ -1,0 +1,208 @@
+"""What is stored, one class for each table. Fields are in the order of the table's columns.
+
+Times are seconds since the epoch.
+"""
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import msgspec
+
+from turnkeeper.models.records import (
+    CancelReason,
+    Draft,
+    Entry,
+    EntryRole,
+    Hold,
+    Message,
+    MessageState,
+    Mode,
+    Permission,
+    Principal,
+    Request,
+    SessionInfo,
+    Settings,
+    TurnInfo,
+    TurnKind,
+    TurnStatus,
+)
+
+Blocked = Literal["capacity", "unavailable"]
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+class SessionRow(msgspec.Struct, array_like=True, gc=False):
+    """Every commit rewrites this row. Only a `Decision` changes one, and then its own copy."""
+
+    id: str
+    key: str
+    """Makes the ids of turns and entries unique, even after a session is deleted and its id used again."""
+    version: int = 0
+    commit_id: str = ""
+    owner: str | None = None
+    """The epoch of the host that answers for the unfinished work. `None` if there is none."""
+    settings: Settings = Settings()
+    paused: bool = False
+    hold: Literal["backoff", "stopped", "failing"] | None = None
+    hold_until: float | None = None
+    hold_cause: str | None = None
+    restart_held: bool = False
+    blocked: Literal[Blocked, "plan"] | None = None
+    failures: int = 0
+    """Failed or interrupted turns since the last completed one."""
+    queue_length: int = 0
+    running: bool = False
+    turns_opened: int = 0
+    turns_ended: int = 0
+    turns_reported: int = 0
+    positions: int = 0
+    places: int = 0
+    """The length of the transcript."""
+    history_from: int = 1
+
+    def turn_id(self, number: int) -> str:
+        return f"{self.key}-t{number:06}"
+
+    def entry_id(self, place: int) -> str:
+        return f"{self.key}-e{place}"
+
+    def shown_hold(self) -> Hold | None:
+        if self.paused:
+            return Hold("paused")
+        if self.hold:
+            return Hold(self.hold, None if self.hold_until is None else moment(self.hold_until), self.hold_cause)
+        if self.restart_held:
+            return Hold("restart")
+        return Hold(self.blocked) if self.blocked else None
+
+    def info(self) -> SessionInfo:
+        hold = self.shown_hold()
+        return SessionInfo(self.id, "running" if self.running else "held" if hold else "idle", hold, self.queue_length)
+
+
+class _Row(msgspec.Struct, frozen=True, array_like=True, tag=True, gc=False):
+    session_id: str
+
+
+class DraftRow(_Row, frozen=True):
+    """A message's one transcript row. It is apart from `MessageRow` so that a large draft is written once."""
+
+    id: str
+    draft: Draft
+
+
+class MessageRow(_Row, frozen=True):
+    id: str
+    principal: Principal
+    permission: Permission
+    digest: str
+    position: int
+    """Renewed by a promotion and a handoff, so it also gives the order of clicks and of delivery."""
+    accepted_at: float
+    collect: bool = False
+    sender: str | None = None
+    hops: int = 0
+    state: MessageState = "accepted"
+    reason: CancelReason | None = None
+    revision: int = 0
+    promoted_by: Principal | None = None
+    promoted_at: float | None = None
+    turn_id: str | None = None
+    steering: bool = False
+    """Bound to a turn that had other input, as opposed to opening one."""
+    handed_off_at: float | None = None
+    place: int | None = None
+    finished_at: float | None = None
+    """When it was executed or cancelled."""
+
+    def message(self, draft: Draft) -> Message:
+        return Message(
+            self.id,
+            self.session_id,
+            draft,
+            draft.text,
+            self.state,
+            self.reason,
+            self.promoted_by is not None,
+            self.revision,
+            self.turn_id,
+            self.principal,
+            self.permission,
+            self.sender,
+        )
+
+
+class TurnRow(_Row, frozen=True):
+    id: str
+    kind: TurnKind
+    permission: Permission
+    mode: Mode
+    provider: str | None
+    model: str | None
+    opened_at: float
+    hops: int = 0
+    inputs: tuple[str, ...] = ()
+    """The messages that it took or answers again, in order."""
+    plan_id: str | None = None
+    retry_of: str | None = None
+    retried_by: str | None = None
+    status: TurnStatus = "pending"
+    error: str | None = None
+    ceiling: Permission = "auto"
+    """What the next start tightens `permission` to."""
+    starts: int = 0
+    unproven_starts: int = 0
+    retries: int = 0
+    proven: bool = False
+    """The provider-request proof: the present start has called `take()`."""
+    ending: Literal["stopped", "aborted"] | None = None
+    aborting: bool = False
+    open_calls: tuple[str | None, ...] = ()
+    reply_place: int | None = None
+    ended_at: float | None = None
+
+    @property
+    def run(self) -> str:
+        return f"{self.id}.{self.starts}"
+
+    def info(self) -> TurnInfo:
+        stopping = self.ending is not None and self.status == "running"
+        return TurnInfo(self.id, self.kind, self.status, self.error, self.starts, stopping)
+
+
+class EntryRow(_Row, frozen=True):
+    """A place in the transcript. A `user` row has no text: it points to the message with its id."""
+
+    place: int
+    id: str
+    role: EntryRole
+    turn_id: str
+    text: str = ""
+    data: Any = None
+    call_id: str | None = None
+    partial: bool = False
+
+    def entry(self, message: Message | None = None) -> Entry:
+        text = message.text if message else self.text
+        return Entry(self.id, self.role, text, self.data, self.call_id, self.turn_id, self.partial, message)
+
+
+class ChunkRow(_Row, frozen=True):
+    """A checkpoint of streamed text. Each holds only what is new, so a long reply costs linear time."""
+
+    number: int
+    text: str
+
+
+class RequestRow(_Row, frozen=True):
+    id: str
+    request: Request
+    live: bool = True
+    """Open, or an approved plan whose turn has not ended."""
+    permission: Permission | None = None
+
+
+Row = DraftRow | MessageRow | TurnRow | EntryRow | ChunkRow | RequestRow

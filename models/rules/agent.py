@@ -1,0 +1,64 @@
+"""What a running agent does to its turn."""
+
+from msgspec.structs import replace
+
+from turnkeeper.models.commands import Checkpoint, Inspect
+from turnkeeper.models.errors import InvalidArgument
+from turnkeeper.models.protocol import Append, End, Take
+from turnkeeper.models.records import Entry, Message
+from turnkeeper.models.rows import ChunkRow, SessionRow, TurnRow
+from turnkeeper.models.rules.decision import Decision
+from turnkeeper.models.rules.settlement import settle
+from turnkeeper.models.rules.steering import reserve
+
+
+def take(decision: Decision, call: Take) -> list[Message]:
+    state = decision.state
+    turn = decision.own_turn(call.run)
+    # A steerable take accepts every offer at once, so that clicks made together arrive together.
+    while call.steerable and (reserved := reserve(decision)):
+        decision.hand_off(reserved, turn, steering=True)
+    if state.sending or not turn.proven:
+        for row in list(state.sending.values()):
+            place = decision.append(turn, "user", id=row.id).place
+            decision.put_message(replace(row, state="executed", place=place, finished_at=decision.now))
+        decision.put_turn(replace(turn, proven=True, unproven_starts=0, inputs=tuple(state.inputs)))
+    return [state.message(row) for row in list(state.inputs.values())[call.seen :]]
+
+
+def append(decision: Decision, call: Append) -> Entry:
+    turn = decision.own_turn(call.run, stopping_too=True)
+    if call.role == "summary" and turn.kind != "compact":
+        raise InvalidArgument("only a compact turn may record a summary; start one with Session.compact()")
+    row = decision.append(turn, call.role, call.text, call.data, call.call_id)
+    if call.role == "assistant":
+        decision.take_stream()
+        decision.state.reply = call.text
+        decision.put_turn(replace(turn, reply_place=row.place))
+    elif call.role == "summary":
+        decision.take_stream()
+        decision.session.history_from = row.place
+    elif call.role == "tool_call":
+        decision.put_turn(replace(turn, open_calls=(*turn.open_calls, call.call_id)))
+    elif call.call_id in turn.open_calls:
+        at = turn.open_calls.index(call.call_id)
+        decision.put_turn(replace(turn, open_calls=turn.open_calls[:at] + turn.open_calls[at + 1 :]))
+    return row.entry()
+
+
+def end(decision: Decision, notice: End) -> None:
+    if turn := decision.state.running(notice.run):
+        settle(decision, turn, notice.outcome, notice.error, notice.after)
+
+
+def checkpoint(decision: Decision, command: Checkpoint) -> None:
+    state = decision.state
+    if decision.streamed and state.running() and not decision.used_stream:
+        text = "".join(decision.streamed)
+        decision.put(ChunkRow, ChunkRow(decision.session.id, len(state.chunks), text), len(text))
+        state.chunks += (text,)
+        decision.used_stream = True
+
+
+def inspect(decision: Decision, command: Inspect) -> tuple[SessionRow, TurnRow]:
+    return decision.session, decision.own_turn(command.run)

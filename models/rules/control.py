@@ -1,0 +1,123 @@
+"""Commands that act on a session as a whole, or on its open turn."""
+
+from msgspec.structs import replace
+
+from turnkeeper.models.commands import Compact, Configure, Delete, Halt, Pause, Resume, Retry
+from turnkeeper.models.errors import Busy, Conflict, NotFound
+from turnkeeper.models.operations import FindMessages, FindTurn
+from turnkeeper.models.records import Message, Settings, TurnInfo
+from turnkeeper.models.rows import SessionRow, TurnRow
+from turnkeeper.models.rules.decision import Decision
+from turnkeeper.models.rules.permissions import stricter, within
+from turnkeeper.models.rules.requests import close_request
+from turnkeeper.models.rules.settlement import settle
+from turnkeeper.models.rules.state import State
+from turnkeeper.models.rules.turns import open_turn
+
+
+def halt(decision: Decision, command: Halt) -> list[Message]:
+    state = decision.state
+    turn = state.turn
+    if command.turn_id is not None and (turn is None or turn.id != command.turn_id):
+        return []
+    clear = command.queue == "clear"
+    doomed = [row for row in state.sending.values() if clear or not row.steering]
+    if clear:
+        doomed += state.queue.values()
+        for row in list(state.requests.values()):
+            if row.request.kind == "plan" and not (turn and turn.plan_id == row.id):
+                close_request(decision, row, "cancelled")
+    cancelled = [decision.cancel(row, "stopped") for row in doomed]
+    if command.queue == "hold":
+        decision.hold("stopped")
+    if turn:
+        wish_end(decision, turn, abort=command.abort)
+    return cancelled
+
+
+def wish_end(decision: Decision, turn: TurnRow, *, abort: bool) -> None:
+    """Record why the turn will end. An abort after a stop cancels the agent, but the first cause stands."""
+    ending = turn.ending or ("aborted" if abort else "stopped")
+    turn = decision.put_turn(replace(turn, ending=ending, aborting=turn.aborting or abort))
+    for row in list(decision.state.requests.values()):
+        if row.request.turn_id == turn.id and row.request.state == "open":
+            close_request(decision, row, "denied")
+    if turn.status == "pending":
+        settle(decision, turn, "lost")
+
+
+def pause(decision: Decision, command: Pause) -> None:
+    decision.session.paused = True
+
+
+def resume(decision: Decision, command: Resume) -> None:
+    decision.session.paused = decision.session.restart_held = False
+    decision.hold(None)
+
+
+def retry(decision: Decision, command: Retry) -> TurnRow | TurnInfo:
+    state, session = decision.state, decision.session
+    if state.turn and state.turn.id == command.turn_id:
+        if state.turn.status == "running":
+            raise Conflict("running", f"turn {command.turn_id!r} is still running")
+        decision.lift_holds()
+        return state.turn
+
+    turn = _ended_turn(decision, command.turn_id)
+    if turn.retried_by:
+        if state.turn and state.turn.id == turn.retried_by:
+            decision.lift_holds()
+            return state.turn
+        return _ended_turn(decision, turn.retried_by).info()
+    if turn.status == "completed":
+        raise Conflict("completed", f"turn {turn.id!r} completed; submit its input again for a new answer")
+    if state.turn or turn is not state.last_turn:
+        raise Conflict("not_latest", f"another turn came after {turn.id!r}; submit its input again")
+    if turn.kind == "plan":
+        raise Conflict("plan", "an approved plan runs once; have the agent propose it again")
+    if turn.kind == "prompt" and not turn.inputs:
+        raise Conflict("no_input", f"turn {turn.id!r} ended before it took any input")
+
+    for row, draft in decision.recall(FindMessages(session.id, turn.inputs)):
+        state.inputs[row.id], state.drafts[row.id] = row, draft.draft
+    decision.put_turn(replace(turn, retried_by=session.turn_id(session.turns_opened + 1)))
+    decision.lift_holds()
+    opened = open_turn(decision, turn.kind, stricter(turn.permission, session.settings.permission), turn.hops)
+    return decision.put_turn(replace(opened, inputs=turn.inputs, retry_of=turn.id))
+
+
+def _ended_turn(decision: Decision, id: str) -> TurnRow:
+    last = decision.state.last_turn
+    turn: TurnRow | None = last if last and last.id == id else decision.recall(FindTurn(decision.session.id, id))
+    if turn is None:
+        raise NotFound(f"session {decision.session.id!r} has no turn {id!r}")
+    return turn
+
+
+def compact(decision: Decision, command: Compact) -> TurnRow:
+    state = decision.state
+    if state.turn or state.queue or state.requests:
+        raise Busy("only an idle session can be compacted; wait for its turn, queue and plan")
+    decision.lift_holds()
+    return open_turn(decision, "compact", stricter(decision.session.settings.permission, command.principal.ceiling))
+
+
+def configure(decision: Decision, command: Configure) -> Settings:
+    state, session = decision.state, decision.session
+    before = session.settings.permission
+    session.settings = replace(session.settings, **command.changes)
+    permission = session.settings.permission
+    if not within(before, permission):
+        if state.turn:
+            decision.put_turn(replace(state.turn, ceiling=stricter(state.turn.ceiling, permission)))
+        for row in list(state.requests.values()):
+            if row.permission:
+                decision.put_request(replace(row, permission=stricter(row.permission, permission)))
+    return session.settings
+
+
+def delete(decision: Decision, command: Delete) -> None:
+    if decision.session.version:
+        decision.erase = decision.used_stream = True
+        decision.session = SessionRow(decision.session.id, decision.commit_id)
+        decision.state = State(decision.session)

@@ -1,0 +1,232 @@
+"""The working copy that rules write to, and what comes out of it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from turnkeeper.models.errors import TurnStopped
+from turnkeeper.models.limits import Limits
+from turnkeeper.models.operations import Change, FindMessages, Query
+from turnkeeper.models.records import CancelReason, Draft, EntryRole, Message, Result
+from turnkeeper.models.rows import Blocked, DraftRow, EntryRow, MessageRow, RequestRow, Row, TurnRow
+from turnkeeper.models.rules.state import State
+
+
+class Environment(msgspec.Struct):
+    """What the rules know about the host."""
+
+    epoch: str
+    limits: Limits = Limits()
+    auto_resume: bool = False
+    reports_results: bool = False
+    default_provider: str | None = None
+    default_model: str | None = None
+    closing: bool = False
+    failure: str | None = None
+    """Why a child has failed, while one has."""
+
+
+class Missing(Exception):
+    """The rules need something that is in the store but not in memory."""
+
+    def __init__(self, query: Query) -> None:
+        self.query = query
+
+
+class Pending(msgspec.Struct, frozen=True):
+    """A reply that comes later: when this message has its result, or this request is settled."""
+
+    on: Literal["message", "request"]
+    id: str
+
+
+class Decision:
+    """Starts as a copy of a state. Ends with the next `state`, the `change` that stores it, and the `reply`.
+
+    `blocked` says why the host cannot start a turn now. `streamed` is the text since the last
+    checkpoint; `used_stream` tells whether the decision has dealt with it.
+    """
+
+    change: Change | None = None
+    reply: Any = None
+    results: tuple[Result, ...] = ()
+    used_stream = False
+    erase = False
+    _drop_chunks = False
+    _size = 0
+
+    def __init__(
+        self,
+        before: State,
+        env: Environment,
+        now: float,
+        commit_id: str,
+        blocked: Blocked | None = None,
+        streamed: Sequence[str] = (),
+        recalled: Mapping[Query, Any] | None = None,
+    ) -> None:
+        self.before = before
+        self.state = before.copy()
+        self.session = self.state.session
+        self.env = env
+        self.now = now
+        self.commit_id = commit_id
+        self.blocked = blocked
+        self.streamed = streamed
+        self._recalled = recalled or {}
+        self._rows: dict[object, Row] = {}
+
+    # Reading
+
+    def recall(self, query: Query) -> Any:
+        if query not in self._recalled:
+            raise Missing(query)
+        return self._recalled[query]
+
+    def find(self, id: str) -> tuple[MessageRow, Draft] | None:
+        """The message with this id, live or not."""
+        if row := self.state.live(id):
+            return row, self.state.drafts[id]
+        if self.session.version:
+            for stored, draft in self.recall(FindMessages(self.session.id, (id,))):
+                return stored, draft.draft
+        return None
+
+    def own_turn(self, run: str, *, stopping_too: bool = False) -> TurnRow:
+        """The turn that an agent's call is for."""
+        turn = self.state.running(run)
+        if turn is None:
+            raise TurnStopped("this turn is over; return from the agent")
+        if turn.ending and not stopping_too:
+            raise TurnStopped(f"this turn was {turn.ending}; return from the agent")
+        return turn
+
+    # Writing
+
+    def next_position(self) -> int:
+        self.session.positions += 1
+        return self.session.positions
+
+    def put(self, key: object, row: Row, size: int = 0) -> None:
+        self._rows[key] = row
+        self._size += size
+
+    def put_draft(self, id: str, draft: Draft) -> None:
+        self.state.drafts[id] = draft
+        size = len(draft.text)
+        for attachment in draft.attachments:
+            size += len(attachment.uri)
+        self.put((DraftRow, id), DraftRow(self.session.id, id, draft), size)
+
+    def put_message(self, row: MessageRow) -> MessageRow:
+        """Store `row`, and file it under its state."""
+        state, id = self.state, row.id
+        self._rows[id] = row
+        if row.state == "accepted":
+            state.queue[id] = row
+            return row
+        state.queue.pop(id, None)
+        if row.state == "handed_off":
+            state.sending[id] = row
+            return row
+        state.sending.pop(id, None)
+        if row.state == "executed":
+            state.inputs[id] = row
+        return row
+
+    def put_turn(self, turn: TurnRow) -> TurnRow:
+        self._rows[TurnRow, turn.id] = turn
+        if turn.ended_at is None:
+            self.state.turn = turn
+        else:
+            self.state.turn, self.state.last_turn = None, turn
+        return turn
+
+    def put_request(self, row: RequestRow) -> None:
+        self._rows[RequestRow, row.id] = row
+        self.state.requests = self.state.requests | {row.id: row}
+        if not row.live:
+            del self.state.requests[row.id]
+
+    def append(
+        self,
+        turn: TurnRow,
+        role: EntryRole,
+        text: str = "",
+        data: Any = None,
+        call_id: str | None = None,
+        partial: bool = False,
+        id: str | None = None,
+    ) -> EntryRow:
+        session = self.session
+        session.places = place = session.places + 1
+        row = EntryRow(session.id, place, id or session.entry_id(place), role, turn.id, text, data, call_id, partial)
+        self.put(place, row, len(text))
+        return row
+
+    def hand_off(self, row: MessageRow, turn: TurnRow, *, steering: bool) -> None:
+        at = row.handed_off_at or self.now
+        position = self.next_position()
+        self.put_message(
+            replace(
+                row,
+                state="handed_off",
+                turn_id=turn.id,
+                steering=steering,
+                position=position,
+                handed_off_at=at,
+            )
+        )
+
+    def cancel(self, row: MessageRow, reason: CancelReason) -> Message:
+        row = self.put_message(replace(row, state="cancelled", reason=reason, finished_at=self.now))
+        message = row.message(self.state.drafts.pop(row.id))
+        turn = self.state.turn.info() if row.turn_id and self.state.turn else None
+        self.results += (Result(self.session.id, (message,), turn, None),)
+        return message
+
+    def take_stream(self) -> str:
+        """All text streamed since the last assistant entry, which is then forgotten."""
+        state = self.state
+        text = "".join((*state.chunks, *(() if self.used_stream else self.streamed)))
+        self._drop_chunks |= bool(state.chunks)
+        state.chunks = ()
+        self.used_stream = True
+        return text
+
+    def hold(
+        self,
+        reason: Literal["backoff", "stopped", "failing"] | None,
+        cause: str | None = None,
+        until: float | None = None,
+    ) -> None:
+        self.session.hold, self.session.hold_cause, self.session.hold_until = reason, cause, until
+
+    def lift_holds(self) -> None:
+        """What any sign that a person wants to go on lifts."""
+        self.session.restart_held = False
+        if self.session.hold in ("stopped", "failing"):
+            self.hold(None)
+
+    def seal(self, reply: object) -> None:
+        state, session, before = self.state, self.session, self.before.session
+        # Advancing may have moved on the row that a rule answered with.
+        if isinstance(reply, MessageRow):
+            reply = state.message(state.live(reply.id) or reply)
+        elif isinstance(reply, TurnRow):
+            reply = (state.turn or reply).info()
+        self.reply = reply
+
+        session.queue_length = len(state.queue)
+        session.running = state.turn is not None and state.turn.status == "running"
+        unfinished = state.turn or state.queue or state.requests or session.turns_reported < session.turns_ended
+        session.owner = (session.owner or self.env.epoch) if unfinished else None
+        if self.erase:
+            self.change = Change(replace(before, commit_id=self.commit_id), before.commit_id, [], erase=True)
+        elif self._rows or self._drop_chunks or session != before:
+            session.version += 1
+            session.commit_id = self.commit_id
+            rows = list(self._rows.values())
+            self.change = Change(session, before.commit_id, rows, self._drop_chunks, False, self._size)

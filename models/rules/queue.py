@@ -1,0 +1,159 @@
+"""Admitting messages, and changing them while they are queued."""
+
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from turnkeeper.models.checks import check_draft
+from turnkeeper.models.commands import Cancel, Edit, Move, SendNow, Submit, Wait
+from turnkeeper.models.errors import Busy, Conflict, Forbidden, NotFound, QueueFull, TooLarge, Unavailable
+from turnkeeper.models.records import Draft, Message, Principal
+from turnkeeper.models.rows import MessageRow, SessionRow
+from turnkeeper.models.rules.control import wish_end
+from turnkeeper.models.rules.decision import Decision, Environment, Pending
+from turnkeeper.models.rules.permissions import has_role, stricter
+
+
+def submit(decision: Decision, command: Submit) -> MessageRow | Message:
+    state, session = decision.state, decision.session
+    from_person = command.sender is None  # an agent's follow-up must not undo a person's Stop
+    if not command.fresh and (found := decision.find(command.id)):
+        row, draft = found
+        if row.digest != command.digest or row.principal.id != command.principal.id:
+            raise Conflict("id_reused", f"the id {row.id!r} belongs to another message; use a new id")
+        if from_person:
+            session.restart_held = False
+        return row if state.live(row.id) else row.message(draft)
+
+    _check_room(decision, command)
+    decision.put_draft(command.id, command.draft)
+    row = decision.put_message(
+        MessageRow(
+            session.id,
+            command.id,
+            command.principal,
+            stricter(session.settings.permission, command.principal.ceiling),
+            command.digest,
+            decision.next_position(),
+            decision.now,
+            command.when_busy == "collect",
+            command.sender,
+            command.hops,
+        )
+    )
+    if from_person:
+        decision.lift_holds()
+    if command.when_busy in ("steer", "interrupt"):
+        _promote(decision, row, command.principal)
+    if command.when_busy == "interrupt" and state.turn:
+        wish_end(decision, state.turn, abort=True)
+    return row
+
+
+def _check_room(decision: Decision, command: Submit) -> None:
+    state, session, limits = decision.state, decision.session, decision.env.limits
+    if command.when_busy == "reject":
+        shown = session.shown_hold()
+        hold = shown.reason if shown else None
+        if state.turn or state.queue or state.requests or hold in ("paused", "backoff") or decision.blocked:
+            hold = hold or (None if state.running() else decision.blocked)
+            why = f"held as {hold!r}" if hold else "busy"
+            raise Busy(f"the session is {why}; try later, or submit with when_busy='queue'")
+    waiting = len(state.queue)
+    for row in state.sending.values():
+        waiting += row.steering
+    if waiting >= limits.queue:
+        raise QueueFull(f"{waiting} messages already wait; cancel one, try later, or raise Limits.queue")
+    if command.hops > limits.follow_ups:
+        raise TooLarge(f"agents have queued {limits.follow_ups} turns in a row; see Limits.follow_ups")
+
+
+def send_now(decision: Decision, command: SendNow) -> MessageRow:
+    row, _ = _existing(decision, command.id)
+    if row.promoted_by and row.state != "cancelled":
+        raise Conflict("already_promoted", f"message {row.id!r} was already sent with send_now")
+    _check_queued(row)
+    decision.lift_holds()
+    return _promote(decision, row, command.principal)
+
+
+def _promote(decision: Decision, row: MessageRow, by: Principal) -> MessageRow:
+    row = decision.put_message(
+        replace(row, promoted_by=by, promoted_at=decision.now, position=decision.next_position())
+    )
+    decision.state.sort_queue()
+    return row
+
+
+def move(decision: Decision, command: Move) -> bool:
+    plain = [row for row in decision.state.queue.values() if row.promoted_by is None]
+    for row, neighbour in pairwise(reversed(plain) if command.direction == "up" else plain):
+        if row.id == command.id:
+            decision.put_message(replace(row, position=neighbour.position))
+            decision.put_message(replace(neighbour, position=row.position))
+            decision.state.sort_queue()
+            return True
+    return False
+
+
+def edit(decision: Decision, command: Edit) -> MessageRow:
+    row, draft = _existing(decision, command.id)
+    if row.principal.id != command.principal.id:
+        raise Forbidden(f"only its author may edit message {row.id!r}; cancel it and submit your own")
+    _check_queued(row)
+    if row.promoted_by:
+        raise Conflict("already_promoted", f"message {row.id!r} waits to be sent; cancel it to take it back")
+    if command.revision is not None and command.revision != row.revision:
+        raise Conflict("stale", f"message {row.id!r} is now at revision {row.revision}; read it and edit again")
+    if isinstance(command.draft, str):
+        draft = check_draft(replace(draft, text=command.draft), decision.env.limits.draft_bytes)
+    else:
+        draft = command.draft
+    decision.put_draft(row.id, draft)
+    # New words must not run with more permission than their author has now.
+    permission = stricter(row.permission, command.principal.ceiling)
+    return decision.put_message(replace(row, revision=row.revision + 1, permission=permission))
+
+
+def cancel(decision: Decision, command: Cancel) -> Message:
+    row, draft = _existing(decision, command.id)
+    if row.state == "cancelled":
+        return row.message(draft)
+    _check_queued(row)
+    offering = decision.state.offering
+    if offering and offering.message_id == row.id and offering.retry_at is None:
+        raise Conflict("reserved", f"message {row.id!r} is being offered to the running turn; try again")
+    return decision.cancel(row, "retracted")
+
+
+def wait(decision: Decision, command: Wait) -> Pending | None:
+    if decision.state.live(command.id) is None:
+        return None
+    if error := stalled(decision.session, decision.env):
+        raise error
+    if command.id in decision.state.queue and has_role(command.principal, "controller"):
+        decision.session.restart_held = False
+    return Pending("message", command.id)
+
+
+def stalled(session: SessionRow, env: Environment) -> Unavailable | None:
+    """Why waiting for this session's work would never end, if so."""
+    if env.failure:
+        return Unavailable(env.failure)
+    if session.hold == "failing" and not session.paused:
+        return Unavailable(f"the session is held as 'failing' ({session.hold_cause}); call resume() to go on")
+    return None
+
+
+def _existing(decision: Decision, id: str) -> tuple[MessageRow, Draft]:
+    found = decision.find(id)
+    if found is None:
+        raise NotFound(f"session {decision.session.id!r} has no message {id!r}")
+    return found
+
+
+def _check_queued(row: MessageRow) -> None:
+    if row.state == "cancelled":
+        raise Conflict("cancelled", f"message {row.id!r} was cancelled; submit its draft again")
+    if row.state != "accepted":
+        raise Conflict("delivered", f"message {row.id!r} was already delivered; use stop() or abort()")

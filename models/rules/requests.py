@@ -1,0 +1,147 @@
+"""Approvals, questions and plans: what an agent asks for, and how it is answered."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from turnkeeper.models.commands import Settle
+from turnkeeper.models.errors import Conflict, Forbidden, InvalidArgument, NotFound
+from turnkeeper.models.json_values import frozen
+from turnkeeper.models.operations import FindRequest
+from turnkeeper.models.protocol import Approve, Ask, Propose
+from turnkeeper.models.records import Answer, Permission, Question, Request, RequestKind, RequestState
+from turnkeeper.models.rows import RequestRow, SessionRow, TurnRow, moment
+from turnkeeper.models.rules.decision import Decision, Pending
+from turnkeeper.models.rules.permissions import authorize, covers, stricter, within
+
+
+def planning(session: SessionRow, turn: TurnRow) -> bool:
+    """Whether only `read` tools may run. Switching a session to plan mode binds its running turn too."""
+    return turn.kind != "plan" and "plan" in (turn.mode, session.settings.mode)
+
+
+def approve(decision: Decision, call: Approve) -> bool | Pending:
+    turn = decision.own_turn(call.run, stopping_too=True)
+    if call.effect != "read" and planning(decision.session, turn):
+        return False
+    if covers(turn.permission, call.effect) or call.tool in decision.session.settings.allowed_tools:
+        return True
+    if turn.ending:
+        return False
+    request = _open(decision, turn, "tool", call.timeout, tool=call.tool, args=call.args, effect=call.effect)
+    return Pending("request", request.id)
+
+
+def ask(decision: Decision, call: Ask) -> list[Answer] | Pending:
+    turn = decision.own_turn(call.run, stopping_too=True)
+    if turn.ending:
+        return [None] * len(call.questions)
+    return Pending("request", _open(decision, turn, "question", call.timeout, questions=call.questions).id)
+
+
+def propose(decision: Decision, call: Propose) -> Request:
+    turn = decision.own_turn(call.run)
+    if turn.kind != "prompt" or not (turn.mode == "goal" or planning(decision.session, turn)):
+        raise Forbidden("a plan can be proposed only in 'plan' or 'goal' mode; see Session.configure")
+    if earlier := decision.state.plan("open"):
+        close_request(decision, earlier, "cancelled")
+    return _open(decision, turn, "plan", None, plan=call.plan)
+
+
+def _open(decision: Decision, turn: TurnRow, kind: RequestKind, timeout: float | None, **asked: Any) -> Request:
+    session = decision.session
+    if timeout is None:
+        timeout = decision.env.limits.request_timeout
+    expires_at = None if kind == "plan" else moment(decision.now + timeout)
+    request = Request(f"{session.key}-r{decision.next_position():06}", kind, turn.id, expires_at=expires_at, **asked)
+    decision.put_request(RequestRow(session.id, request.id, request))
+    return request
+
+
+def answer(decision: Decision, command: Settle) -> Request:
+    session, by = decision.session, command.principal
+    row = decision.state.requests.get(command.request_id) or _settled(decision, command.request_id)
+    request = row.request
+    given = _checked_answer(request, command)
+    permission = _granted(decision, command) if request.kind == "plan" and given else None
+    if command.remember:
+        authorize(by, "owner")
+    if request.state != "open":
+        if request.answered_by is None or request.answer != given or command.permission not in (None, row.permission):
+            raise Conflict("settled", f"request {request.id!r} is already {request.state}")
+        return request
+
+    turn = decision.state.turn
+    if given and turn and request.effect not in (None, "read") and planning(session, turn):
+        raise Forbidden("the session is now in 'plan' mode, where only read tools are approved")
+    if command.remember and request.tool and request.tool not in session.settings.allowed_tools:
+        session.settings = replace(session.settings, allowed_tools=(*session.settings.allowed_tools, request.tool))
+    state: RequestState = "answered" if request.kind == "question" else "approved" if given else "denied"
+    request = replace(request, state=state, answer=given, answered_by=by.id)
+    decision.put_request(replace(row, request=request, live=permission is not None, permission=permission))
+    return request
+
+
+def _settled(decision: Decision, id: str) -> RequestRow:
+    if expired := decision.before.requests.get(id):
+        return replace(expired, request=replace(expired.request, state="expired"))
+    row: RequestRow | None = decision.recall(FindRequest(decision.session.id, id))
+    if row is None:
+        raise NotFound(f"session {decision.session.id!r} has no request {id!r}")
+    return row
+
+
+def _granted(decision: Decision, command: Settle) -> Permission:
+    ceiling = command.principal.ceiling
+    if command.permission is None:
+        return stricter(decision.session.settings.permission, ceiling)
+    if not within(command.permission, ceiling):
+        raise Forbidden(f"{command.principal.id!r} may grant at most the permission {ceiling!r}")
+    return command.permission
+
+
+def _checked_answer(request: Request, command: Settle) -> Any:
+    given = command.answer
+    if command.permission is not None and request.kind != "plan":
+        raise InvalidArgument("only the approval of a plan takes a permission")
+    if command.remember and not (request.kind == "tool" and given is True):
+        raise InvalidArgument("only the approval of a tool can be remembered")
+    if request.kind != "question":
+        if not isinstance(given, bool):
+            raise InvalidArgument(f"answer a {request.kind} request with True or False")
+        return given
+    if given is None:
+        given = [None] * len(request.questions)
+    if not isinstance(given, list) or len(given) != len(request.questions):
+        raise InvalidArgument(f"give a list of {len(request.questions)} answers, or None to skip all")
+    for number, (question, each) in enumerate(zip(request.questions, given, strict=True), 1):
+        _check_choice(number, question, each)
+    return frozen(given)
+
+
+def _check_choice(number: int, question: Question, given: object) -> None:
+    if given is None:
+        return
+    chosen = given if question.multi_select else [given]
+    if not isinstance(chosen, list) or not all(isinstance(each, str) for each in chosen):
+        wanted = "a list of str" if question.multi_select else "a str"
+        raise InvalidArgument(f"answer {number} must be {wanted}, or None to skip it")
+    if question.options and not question.free_text and not set(chosen) <= set(question.options):
+        raise InvalidArgument(f"answer {number} must be among its question's options")
+
+
+def expire(decision: Decision) -> None:
+    for row in list(decision.state.requests.values()):
+        if row.request.expires_at and row.request.expires_at.timestamp() <= decision.now:
+            close_request(decision, row, "expired")
+
+
+def close_request(decision: Decision, row: RequestRow, state: RequestState) -> None:
+    decision.put_request(replace(row, request=replace(row.request, state=state), live=False))
+
+
+def outcome_for_agent(request: Request) -> bool | list[Answer]:
+    """What `approve` or `ask` returns for a settled request."""
+    if request.kind != "question":
+        return request.state == "approved"
+    return list(request.answer or [None] * len(request.questions))

@@ -1,0 +1,122 @@
+"""What the end of a run means. Every way for one to end comes through `settle`.
+
+| Recorded wish | Outcome   | Has taken | The turn becomes                                     |
+|---------------|-----------|-----------|------------------------------------------------------|
+| stop or abort | any       | any       | `stopped` or `aborted`                               |
+|               | retry     | any       | `pending`, held as `backoff`, while it has retries   |
+|               | lost      | no        | `pending`; held as `failing` after two such starts   |
+|               | any other | no        | `pending`, held as `failing`                         |
+|               | completed | yes       | `completed`                                          |
+|               | lost      | yes       | `interrupted`                                        |
+|               | any other | yes       | `failed`                                             |
+"""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from turnkeeper.models.commands import Reported
+from turnkeeper.models.records import Result, TurnStatus
+from turnkeeper.models.rows import TurnRow
+from turnkeeper.models.rules.decision import Decision
+from turnkeeper.models.rules.requests import close_request
+from turnkeeper.models.rules.turns import open_prompt
+
+Outcome = Literal["completed", "failed", "retry", "lost"]
+
+MAX_UNPROVEN_STARTS = 2
+MAX_FAILURES = 2
+UNKNOWN_RESULT = "The turn ended before this call returned, so its outcome is unknown. It may have run."
+
+_STATUS: dict[Outcome, TurnStatus] = {
+    "completed": "completed",
+    "failed": "failed",
+    "retry": "failed",
+    "lost": "interrupted",
+}
+
+
+def settle(decision: Decision, turn: TurnRow, outcome: Outcome, error: str | None = None, after: float = 0) -> None:
+    if turn is not decision.state.turn:
+        return
+    streamed = _clean_up(decision, turn)
+    if turn.ending:
+        _finish(decision, turn, turn.ending, None, streamed)
+    elif outcome == "retry" and turn.retries < decision.env.limits.retries:
+        _suspend(decision, replace(turn, retries=turn.retries + 1, unproven_starts=0), error)
+        decision.hold("backoff", error, decision.now + after)
+    elif turn.proven:
+        _finish(decision, turn, _STATUS[outcome], error, streamed)
+    elif outcome == "lost" and turn.unproven_starts < MAX_UNPROVEN_STARTS:
+        _suspend(decision, turn, error)
+    else:
+        error = error or "the agent returned without calling take()"
+        _suspend(decision, replace(turn, unproven_starts=0), error)
+        decision.hold("failing", error)
+
+
+def recover(decision: Decision) -> None:
+    """Adopt work that was found in the store. Whatever was running is lost."""
+    state, session = decision.state, decision.session
+    restarted, state.orphaned = state.orphaned == "restarted", None
+    session.owner = decision.env.epoch
+    if restarted:
+        session.restart_held = not decision.env.auto_resume
+    if turn := state.running():
+        settle(decision, turn, "lost", "the host stopped during the turn" if restarted else "its actor crashed")
+
+
+def reported(decision: Decision, command: Reported) -> str | None:
+    session = decision.session
+    if session.owner != decision.env.epoch:
+        return None
+    if command.turn_id == session.turn_id(session.turns_reported + 1):
+        session.turns_reported += 1
+    return session.turn_id(session.turns_reported + 1) if session.turns_reported < session.turns_ended else None
+
+
+def _clean_up(decision: Decision, turn: TurnRow) -> str:
+    """Close what the run left open, and return the text that it streamed."""
+    for call_id in turn.open_calls:
+        decision.append(turn, "tool_result", UNKNOWN_RESULT, call_id=call_id, partial=True)
+    for row in list(decision.state.requests.values()):
+        if row.request.kind != "plan":
+            close_request(decision, row, "cancelled")
+    return decision.take_stream()
+
+
+def _suspend(decision: Decision, turn: TurnRow, error: str | None) -> None:
+    # The streamed text is dropped: the next start answers from the beginning.
+    decision.put_turn(replace(turn, status="pending", error=error, open_calls=()))
+
+
+def _finish(decision: Decision, turn: TurnRow, status: TurnStatus, error: str | None, streamed: str) -> None:
+    state, session = decision.state, decision.session
+    completed = status == "completed"
+    reply, reply_place = state.reply, turn.reply_place
+    if streamed:
+        reply, reply_place = (
+            streamed,
+            decision.append(turn, "assistant", streamed, partial=not completed).place,
+        )
+    turn = decision.put_turn(
+        replace(turn, status=status, error=error, open_calls=(), reply_place=reply_place, ended_at=decision.now)
+    )
+    if turn.plan_id:
+        decision.put_request(replace(state.requests[turn.plan_id], live=False))
+
+    messages = tuple([row.message(state.drafts.pop(id)) for id, row in state.inputs.items()])
+    decision.results += (Result(session.id, messages, turn.info(), reply if completed else None),)
+    state.inputs, state.reply = {}, None
+    if session.turns_reported == session.turns_ended and not decision.env.reports_results:
+        session.turns_reported += 1
+    session.turns_ended += 1
+
+    if completed:
+        session.failures = 0
+    elif not turn.ending:
+        session.failures += 1
+        if session.failures >= MAX_FAILURES:
+            decision.hold("failing", error)
+    if state.sending:
+        open_prompt(decision, list(state.sending.values()))

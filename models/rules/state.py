@@ -1,0 +1,120 @@
+"""All that is live in one session."""
+
+from typing import Literal, Self
+
+import msgspec
+from msgspec.structs import replace
+
+from turnkeeper.models.operations import Loaded
+from turnkeeper.models.records import Draft, Message
+from turnkeeper.models.rows import ChunkRow, DraftRow, EntryRow, MessageRow, RequestRow, SessionRow, TurnRow
+
+MAX_OFFERS = 8
+
+
+class Offering(msgspec.Struct, frozen=True):
+    """How the head of the promoted block has been offered. It is reserved while `retry_at` is `None`."""
+
+    message_id: str
+    count: int
+    retry_at: float | None = None
+
+
+class State(msgspec.Struct):
+    """Only a `Decision` changes one, and then its own copy."""
+
+    session: SessionRow
+    queue: dict[str, MessageRow] = {}
+    """Accepted, in delivery order."""
+    sending: dict[str, MessageRow] = {}
+    """Handed off to the open turn and not yet taken, in order."""
+    inputs: dict[str, MessageRow] = {}
+    """What the open turn has taken or answers again, in order."""
+    drafts: dict[str, Draft] = {}
+    requests: dict[str, RequestRow] = {}
+    turn: TurnRow | None = None
+    last_turn: TurnRow | None = None
+    chunks: tuple[str, ...] = ()
+    """The streamed text that is checkpointed."""
+    reply: str | None = None
+    """The open turn's last assistant entry."""
+    offering: Offering | None = None
+    orphaned: Literal["rebuilt", "restarted"] | None = None
+    """Set until the work that was found in the store is recovered: by the same host, or after another."""
+
+    @classmethod
+    def of(cls, loaded: Loaded, blank: SessionRow) -> Self:
+        """The state that stored rows add up to."""
+        state = cls(loaded.session or blank)
+        messages: dict[str, MessageRow] = {}
+        for row in loaded.rows:
+            match row:
+                case MessageRow():
+                    messages[row.id] = row
+                case DraftRow():
+                    state.drafts[row.id] = row.draft
+                case TurnRow() if row.ended_at is None:
+                    state.turn = row
+                case TurnRow():
+                    state.last_turn = row
+                case ChunkRow():
+                    state.chunks += (row.text,)
+                case EntryRow():
+                    state.reply = row.text
+                case RequestRow():
+                    state.requests[row.id] = row
+        by_position = sorted(messages.values(), key=lambda row: row.position)
+        state.queue = {row.id: row for row in by_position if row.state == "accepted"}
+        state.sending = {row.id: row for row in by_position if row.state == "handed_off"}
+        state.inputs = {id: messages[id] for id in state.turn.inputs} if state.turn else {}
+        state.sort_queue()
+        return state
+
+    def copy(self) -> "State":
+        return State(
+            replace(self.session),
+            self.queue.copy(),
+            self.sending.copy(),
+            self.inputs.copy(),
+            self.drafts.copy(),
+            self.requests,  # rarely changed, so replaced on write
+            self.turn,
+            self.last_turn,
+            self.chunks,
+            self.reply,
+            self.offering,
+            self.orphaned,
+        )
+
+    def sort_queue(self) -> None:
+        rows = sorted(self.queue.values(), key=lambda row: (row.promoted_by is None, row.position))
+        self.queue = {row.id: row for row in rows}
+
+    def live(self, id: str) -> MessageRow | None:
+        """The message with this id, unless it is cancelled or its turn has ended."""
+        return self.queue.get(id) or self.sending.get(id) or self.inputs.get(id)
+
+    def message(self, row: MessageRow) -> Message:
+        return row.message(self.drafts[row.id])
+
+    def running(self, run: str | None = None) -> TurnRow | None:
+        """The open turn, if it is running, and is on the start that `run` names."""
+        turn = self.turn
+        return turn if turn and turn.status == "running" and (run is None or run == turn.run) else None
+
+    def plan(self, state: Literal["open", "approved"]) -> RequestRow | None:
+        for row in self.requests.values():
+            if row.request.kind == "plan" and row.request.state == state:
+                return row
+        return None
+
+    def deadline(self) -> float | None:
+        """When time alone next changes something."""
+        if not (self.requests or self.offering):
+            return self.session.hold_until
+        times = [row.request.expires_at.timestamp() for row in self.requests.values() if row.request.expires_at]
+        if self.session.hold_until is not None:
+            times.append(self.session.hold_until)
+        if self.offering and self.offering.retry_at is not None and self.offering.count < MAX_OFFERS:
+            times.append(self.offering.retry_at)
+        return min(times, default=None)

@@ -1,0 +1,105 @@
+"""Opening and starting turns."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from turnkeeper.models.records import Permission, TurnKind
+from turnkeeper.models.rows import MessageRow, TurnRow
+from turnkeeper.models.rules import steering
+from turnkeeper.models.rules.decision import Decision
+from turnkeeper.models.rules.permissions import stricter
+
+
+def advance(decision: Decision) -> None:
+    """Start or offer whatever can be."""
+    state, session = decision.state, decision.session
+    if session.hold_until is not None and session.hold_until <= decision.now:
+        decision.hold(None)
+    if not state.queue:
+        session.restart_held = False
+    if state.turn is None or state.turn.status == "pending":
+        _start_next(decision)
+    steering.reserve(decision)
+
+
+def _start_next(decision: Decision) -> None:
+    state, session, epoch = decision.state, decision.session, decision.env.epoch
+    waiting = state.turn or (state.requests and state.plan("approved"))
+    if session.paused or session.hold or not (waiting or (state.queue and not session.restart_held)):
+        session.blocked = None
+    elif not waiting and state.requests:
+        session.blocked = "plan"
+    elif session.owner not in (None, epoch) and (decision.blocked or session.turns_reported < session.turns_ended):
+        pass  # the host that owns the session will start it, and report its results in order
+    elif decision.blocked:
+        session.blocked = decision.blocked
+    else:
+        session.blocked, session.owner = None, epoch
+        _start(decision, state.turn or _open_next(decision))
+
+
+def _start(decision: Decision, turn: TurnRow) -> None:
+    decision.state.offering = None
+    decision.put_turn(
+        replace(
+            turn,
+            status="running",
+            error=None,
+            permission=stricter(turn.permission, turn.ceiling),
+            starts=turn.starts + 1,
+            unproven_starts=turn.unproven_starts + 1,
+            proven=False,
+        )
+    )
+
+
+def _open_next(decision: Decision) -> TurnRow:
+    state = decision.state
+    if state.requests and (plan := state.plan("approved")):
+        turn = open_turn(decision, "plan", plan.permission or "ask")
+        return decision.put_turn(replace(turn, plan_id=plan.id, mode="default"))
+
+    head = next(iter(state.queue.values()))
+    rows: Sequence[MessageRow] = (head,)
+    if head.collect and not head.promoted_by:
+        rows = list(takewhile(lambda row: _collects(decision, head, row), state.queue.values()))
+    turn = open_prompt(decision, rows)
+    if head.promoted_by:
+        for row in list(takewhile(lambda row: steering.eligible(row, turn), state.queue.values())):
+            decision.hand_off(row, turn, steering=True)
+    return turn
+
+
+def _collects(decision: Decision, head: MessageRow, row: MessageRow) -> bool:
+    drafts = decision.state.drafts
+    return (
+        row.collect
+        and (row.principal, row.permission) == (head.principal, head.permission)
+        and drafts[row.id].metadata == drafts[head.id].metadata
+    )
+
+
+def open_prompt(decision: Decision, rows: Sequence[MessageRow]) -> TurnRow:
+    """Open a turn that names `rows` as its input."""
+    permission, hops = decision.session.settings.permission, 0
+    for row in rows:
+        permission, hops = stricter(permission, row.permission), max(hops, row.hops)
+    turn = open_turn(decision, "prompt", permission, hops)
+    for row in rows:
+        decision.hand_off(row, turn, steering=False)
+    return turn
+
+
+def open_turn(decision: Decision, kind: TurnKind, permission: Permission, hops: int = 0) -> TurnRow:
+    session, env = decision.session, decision.env
+    settings = session.settings
+    session.turns_opened += 1
+    provider = settings.provider or env.default_provider
+    # The default model belongs to the default provider.
+    model = settings.model or (env.default_model if provider == env.default_provider else None)
+    id = session.turn_id(session.turns_opened)
+    return decision.put_turn(
+        TurnRow(session.id, id, kind, permission, settings.mode, provider, model, decision.now, hops)
+    )

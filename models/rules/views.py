@@ -1,0 +1,49 @@
+"""How a state, and a step from one state to the next, look to a client."""
+
+from collections.abc import Iterable, Iterator
+
+from turnkeeper.models.records import Draft, Message
+from turnkeeper.models.rows import DraftRow, EntryRow, MessageRow, RequestRow, Row, TurnRow
+from turnkeeper.models.rules.state import State
+from turnkeeper.models.snapshot import EventKind, Snapshot
+
+
+def snapshot(state: State, streamed: Iterable[str] = (), cursor: str = "") -> Snapshot:
+    """All but the `entries`, which are read from the store up to `state.session.places`."""
+    return Snapshot(
+        queue=tuple(map(state.message, state.queue.values())),
+        sending=tuple(map(state.message, state.sending.values())),
+        turn=state.turn.info() if state.turn else None,
+        last_turn=state.last_turn.info() if state.last_turn else None,
+        hold=state.session.shown_hold(),
+        reply="".join((*state.chunks, *streamed)),
+        requests=tuple(row.request for row in state.requests.values() if row.request.state == "open"),
+        settings=state.session.settings,
+        cursor=cursor,
+    )
+
+
+def events(before: State, after: State, rows: list[Row]) -> Iterator[tuple[EventKind, object]]:
+    """The events that take the snapshot of `before` to that of `after`, given the rows written between."""
+    drafts: dict[str, Draft] = before.drafts | {row.id: row.draft for row in rows if isinstance(row, DraftRow)}
+    messages: dict[str, Message] = {row.id: row.message(drafts[row.id]) for row in rows if isinstance(row, MessageRow)}
+    for message in messages.values():
+        yield "message", message
+    order = {"queue": list(after.queue), "sending": list(after.sending)}
+    if order != {"queue": list(before.queue), "sending": list(before.sending)}:
+        yield "queue", order
+    for row in rows:
+        if isinstance(row, EntryRow):
+            yield "entry", row.entry(messages[row.id] if row.role == "user" else None)
+        elif isinstance(row, RequestRow):
+            known = before.requests.get(row.id)
+            if known is None or known.request != row.request:
+                yield "request", row.request
+    shown = [turn.info() for turn in (before.turn, before.last_turn) if turn]
+    for row in rows:
+        if isinstance(row, TurnRow) and (info := row.info()) not in shown:
+            yield "turn", info
+    if (hold := after.session.shown_hold()) != before.session.shown_hold():
+        yield "hold", hold
+    if after.session.settings != before.session.settings:
+        yield "settings", after.session.settings

@@ -1,0 +1,54 @@
+"""Brings a store to the present schema. A released migration is never changed; a new one is added."""
+
+from collections.abc import Callable, Sequence
+
+import peewee
+
+from turnkeeper.models.errors import StoreUnusable
+from turnkeeper.models.store import tables
+from turnkeeper.models.store.connection import Connection
+
+Migration = Callable[[Connection], None]
+
+MIGRATIONS: list[Migration] = []
+"""The first takes a store from version 1 to 2, and so on. A new store is made at the latest version."""
+
+
+def stored_version(connection: Connection, name: str, migrations: Sequence[Migration] = MIGRATIONS) -> int:
+    """The store's version, or 0 if it is empty."""
+    present = connection.database.get_tables()
+    if not present:
+        return 0
+    found = "meta" in present and connection.execute("SELECT value FROM meta WHERE name = 'version'").fetchone()
+    if not found:
+        raise StoreUnusable(f"{name} holds other tables and is not a Turnkeeper store; choose another")
+    version: int = found[0]
+    if version > (latest := len(migrations) + 1):
+        raise StoreUnusable(
+            f"{name} has the newer schema version {version}, and this Turnkeeper knows {latest}; upgrade Turnkeeper"
+        )
+    return version
+
+
+def migrate(connection: Connection, name: str, migrations: Sequence[Migration] = MIGRATIONS) -> None:
+    """Call this inside a write transaction, so that a crash leaves the old version whole."""
+    version, latest = stored_version(connection, name, migrations), len(migrations) + 1
+    if version == 0:
+        _create_tables(connection)
+        connection.execute(f"INSERT INTO meta (name, value) VALUES ('version', {latest})")
+    elif version < latest:
+        for migration in migrations[version - 1 :]:
+            migration(connection)
+        connection.execute(f"UPDATE meta SET value = {latest} WHERE name = 'version'")
+
+
+def _create_tables(connection: Connection) -> None:
+    database = connection.database
+    models: list[type[peewee.Model]] = [tables.Meta, *tables.TABLE_OF.values()]
+    for table in models:
+        clustered = isinstance(database, peewee.SqliteDatabase) and table in tables.SMALL_ROWS
+        options = type("Meta", (), {"database": database, "without_rowid": clustered})
+        bound: type[peewee.Model] = type(table.__name__, (table,), {"Meta": options})
+        bound.create_table(safe=False)
+    for index in tables.INDEXES:
+        connection.execute(index)

@@ -1,0 +1,199 @@
+"""Answers queries."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from turnkeeper.models import operations as ops
+from turnkeeper.models.errors import NotFound
+from turnkeeper.models.records import Entry, Message, Result, SessionInfo, Trace
+from turnkeeper.models.rows import (
+    ChunkRow,
+    DraftRow,
+    EntryRow,
+    MessageRow,
+    RequestRow,
+    Row,
+    SessionRow,
+    TurnRow,
+    moment,
+)
+from turnkeeper.models.store import statements
+from turnkeeper.models.store.codec import codec_for
+from turnkeeper.models.store.connection import Connection
+
+StoredMessage = tuple[MessageRow, DraftRow]
+
+
+def read(connection: Connection, query: ops.Query) -> Any:
+    return _READERS[type(query)](connection, query)
+
+
+def load(connection: Connection, query: ops.Load) -> ops.Loaded:
+    id = query.session_id
+    session = connection.row(SessionRow, statements.session, id)
+    if session is None:
+        return ops.Loaded(None)
+    rows: list[Row] = []
+    if session.turns_ended:
+        rows.append(_turn(connection, id, session.turn_id(session.turns_ended)))
+    if session.owner is None:
+        return ops.Loaded(session, rows)
+
+    messages = list(map(_stored_message, connection.run(statements.unfinished_messages, (id,)).fetchall()))
+    if session.turns_opened > session.turns_ended:
+        turn = _turn(connection, id, session.turn_id(session.turns_opened))
+        messages += find_messages(connection, ops.FindMessages(id, turn.inputs))
+        rows += [turn, *connection.rows(ChunkRow, statements.chunks, id)]
+        if turn.reply_place:
+            rows += connection.rows(EntryRow, statements.entry, id, turn.reply_place)
+    rows += [row for pair in messages for row in pair]
+    rows += sorted(connection.rows(RequestRow, statements.live_requests, id), key=lambda row: (len(row.id), row.id))
+    return ops.Loaded(session, rows)
+
+
+def find_messages(connection: Connection, query: ops.FindMessages) -> list[StoredMessage]:
+    return [
+        _stored_message(record)
+        for id in query.ids
+        for record in connection.run(statements.message, (query.session_id, id)).fetchall()
+    ]
+
+
+def find_turn(connection: Connection, query: ops.FindTurn) -> TurnRow | None:
+    return connection.row(TurnRow, statements.turn, query.session_id, query.id)
+
+
+def find_request(connection: Connection, query: ops.FindRequest) -> RequestRow | None:
+    return connection.row(RequestRow, statements.request, query.session_id, query.id)
+
+
+def read_message(connection: Connection, query: ops.ReadMessage) -> Message:
+    return _message(connection, query.session_id, query.id)[1]
+
+
+def read_trace(connection: Connection, query: ops.ReadTrace) -> Trace:
+    row, message = _message(connection, query.session_id, query.id)
+    turn = _turn(connection, row.session_id, row.turn_id) if row.turn_id else None
+    promoted, handed_off, finished, ended = (
+        None if time is None else moment(time)
+        for time in (row.promoted_at, row.handed_off_at, row.finished_at, turn.ended_at if turn else None)
+    )
+    return Trace(
+        message=message,
+        accepted_at=moment(row.accepted_at),
+        promoted_at=promoted,
+        promoted_by=row.promoted_by.id if row.promoted_by else None,
+        handed_off_at=handed_off,
+        steering=row.steering,
+        executed_at=finished if row.state == "executed" else None,
+        cancelled_at=finished if row.state == "cancelled" else None,
+        turn=turn.info() if turn else None,
+        turn_ended_at=ended,
+    )
+
+
+def read_message_result(connection: Connection, query: ops.ReadMessageResult) -> Result | None:
+    row, message = _message(connection, query.session_id, query.id)
+    turn = _turn(connection, row.session_id, row.turn_id) if row.turn_id else None
+    if row.state == "cancelled":
+        return Result(row.session_id, (message,), turn.info() if turn else None, None)
+    while turn and turn.retried_by:
+        turn = _turn(connection, row.session_id, turn.retried_by)
+    return _result(connection, turn) if turn and turn.ended_at is not None else None
+
+
+def read_turn_result(connection: Connection, query: ops.ReadTurnResult) -> Result:
+    return _result(connection, _turn(connection, query.session_id, query.id))
+
+
+def read_transcript(connection: Connection, query: ops.ReadTranscript) -> list[Entry]:
+    before = query.before
+    if isinstance(before, str):
+        before = _place(connection, query.session_id, before)
+    elif before is None:
+        session = connection.row(SessionRow, statements.session, query.session_id)
+        before = session.places + 1 if session else 1
+    return entries(connection, query.session_id, max(1, before - query.limit), before - 1)
+
+
+def read_history(connection: Connection, query: ops.ReadHistory) -> list[Entry]:
+    if query.after is not None:
+        first = _place(connection, query.session_id, query.after) + 1
+    else:
+        session = connection.row(SessionRow, statements.session, query.session_id)
+        first = session.history_from if session else 1
+    return entries(connection, query.session_id, first, first + query.limit - 1)
+
+
+def list_sessions(connection: Connection, query: ops.ListSessions) -> list[SessionInfo]:
+    return [row.info() for row in connection.rows(SessionRow, statements.sessions_after, query.after, query.limit)]
+
+
+def list_orphans(connection: Connection, query: ops.ListOrphans) -> list[str]:
+    return [id for (id,) in connection.run(statements.unfinished_sessions).fetchall()]
+
+
+def entries(connection: Connection, session_id: str, first: int, last: int) -> list[Entry]:
+    codec, found = codec_for(EntryRow), []
+    for record in connection.run(statements.entries_between, (session_id, first, last)).fetchall():
+        row, message = codec.row(record[: codec.width]), None
+        if row.role == "user":
+            stored, draft = _stored_message(record[codec.width :])
+            message = stored.message(draft.draft)
+        found.append(row.entry(message))
+    return found
+
+
+def _stored_message(record: Sequence[Any]) -> StoredMessage:
+    row = codec_for(MessageRow).row(record[:-1])
+    return row, codec_for(DraftRow).row((row.session_id, row.id, record[-1]))
+
+
+def _message(connection: Connection, session_id: str, id: str) -> tuple[MessageRow, Message]:
+    for row, draft in find_messages(connection, ops.FindMessages(session_id, (id,))):
+        return row, row.message(draft.draft)
+    raise NotFound(f"session {session_id!r} has no message {id!r}")
+
+
+def _turn(connection: Connection, session_id: str, id: str) -> TurnRow:
+    turn = connection.row(TurnRow, statements.turn, session_id, id)
+    if turn is None:
+        raise NotFound(f"session {session_id!r} has no turn {id!r}")
+    return turn
+
+
+def _result(connection: Connection, turn: TurnRow) -> Result:
+    stored = find_messages(connection, ops.FindMessages(turn.session_id, turn.inputs))
+    reply = None
+    if turn.status == "completed" and turn.reply_place:
+        reply = connection.rows(EntryRow, statements.entry, turn.session_id, turn.reply_place)[0].text
+    return Result(turn.session_id, tuple(row.message(draft.draft) for row, draft in stored), turn.info(), reply)
+
+
+def _place(connection: Connection, session_id: str, entry_id: str) -> int:
+    """A user entry's place is on its message, and any other's is the end of its id."""
+    suffix = entry_id.rpartition("-e")[2]
+    if suffix.isdecimal() and len(suffix) < 18:
+        row = connection.row(EntryRow, statements.entry, session_id, int(suffix))
+        if row and row.id == entry_id:
+            return row.place
+    for (place,) in connection.run(statements.message_place, (session_id, entry_id)).fetchall():
+        if place is not None:
+            return int(place)
+    raise NotFound(f"session {session_id!r} has no transcript entry {entry_id!r}")
+
+
+_READERS: dict[type, Callable[[Connection, Any], object]] = {
+    ops.Load: load,
+    ops.FindMessages: find_messages,
+    ops.FindTurn: find_turn,
+    ops.FindRequest: find_request,
+    ops.ReadMessage: read_message,
+    ops.ReadTrace: read_trace,
+    ops.ReadMessageResult: read_message_result,
+    ops.ReadTurnResult: read_turn_result,
+    ops.ReadTranscript: read_transcript,
+    ops.ReadHistory: read_history,
+    ops.ListSessions: list_sessions,
+    ops.ListOrphans: list_orphans,
+}

@@ -1,0 +1,71 @@
+"""The queries that read the store. Each is compiled once; `value` stands for its parameters, in order."""
+
+from typing import Any
+
+from peewee import JOIN, SQL
+
+from turnkeeper.models.store.tables import Chunk, Draft, Entry, Message, Request, Session, Turn
+
+
+def session(value: SQL) -> Any:
+    return Session.select().where(Session.id == value)
+
+
+def sessions_after(value: SQL) -> Any:
+    return Session.select().where(Session.id > value).order_by(Session.id).limit(value)
+
+
+def unfinished_sessions(value: SQL) -> Any:
+    return Session.select(Session.id).where(SQL('"owner" IS NOT NULL'))
+
+
+def turn(value: SQL) -> Any:
+    return Turn.select().where(Turn.session_id == value, Turn.id == value)
+
+
+def chunks(value: SQL) -> Any:
+    return Chunk.select().where(Chunk.session_id == value).order_by(Chunk.number)
+
+
+def request(value: SQL) -> Any:
+    return Request.select().where(Request.session_id == value, Request.id == value)
+
+
+def live_requests(value: SQL) -> Any:
+    return Request.select().where(Request.session_id == value, Request.live)
+
+
+def message(value: SQL) -> Any:
+    return _messages().where(Message.session_id == value, Message.id == value)
+
+
+def unfinished_messages(value: SQL) -> Any:
+    return _messages().where(Message.session_id == value, SQL('"finished_at" IS NULL'))
+
+
+def _messages() -> Any:
+    return Message.select(Message, Draft.draft).join(Draft, on=_is_draft_of_message())
+
+
+def _is_draft_of_message() -> Any:
+    return (Draft.session_id == Message.session_id) & (Draft.id == Message.id)
+
+
+def message_place(value: SQL) -> Any:
+    return Message.select(Message.place).where(Message.session_id == value, Message.id == value)
+
+
+def entry(value: SQL) -> Any:
+    return Entry.select().where(Entry.session_id == value, Entry.place == value)
+
+
+def entries_between(value: SQL) -> Any:
+    """Each entry, then the message and draft of a user entry."""
+    is_its_message = (Message.session_id == Entry.session_id) & (Message.id == Entry.id) & (Entry.role == SQL("'user'"))
+    return (
+        Entry.select(Entry, Message, Draft.draft)
+        .join(Message, JOIN.LEFT_OUTER, on=is_its_message)
+        .join(Draft, JOIN.LEFT_OUTER, on=_is_draft_of_message())
+        .where(Entry.session_id == value, Entry.place >= value, Entry.place <= value)
+        .order_by(Entry.place)
+    )

@@ -1,0 +1,167 @@
+"""The schema. Each table's columns are the fields of its row class, in the same order.
+
+Whatever a user or a model wrote is stored as JSON text, which keeps NUL out of PostgreSQL's way.
+The models are never bound to a database, because a binding is global and a process may have many hosts.
+"""
+
+from peewee import SQL, BigIntegerField, BooleanField, CompositeKey, DoubleField, Model, TextField
+
+from turnkeeper.models import rows
+
+
+class JsonText(TextField):
+    """A column that holds its field as JSON."""
+
+
+class Meta(Model):
+    """The schema's version."""
+
+    name = TextField(primary_key=True)
+    value = BigIntegerField()
+
+
+class Session(Model):
+    id = TextField(primary_key=True)
+    key = TextField()
+    version = BigIntegerField()
+    commit_id = TextField()
+    owner = TextField(null=True)
+    settings = JsonText()
+    paused = BooleanField()
+    hold = TextField(null=True)
+    hold_until = DoubleField(null=True)
+    hold_cause = TextField(null=True)
+    restart_held = BooleanField()
+    blocked = TextField(null=True)
+    failures = BigIntegerField()
+    queue_length = BigIntegerField()
+    running = BooleanField()
+    turns_opened = BigIntegerField()
+    turns_ended = BigIntegerField()
+    turns_reported = BigIntegerField()
+    positions = BigIntegerField()
+    places = BigIntegerField()
+    history_from = BigIntegerField()
+
+
+class InSession(Model):
+    session_id = TextField(constraints=[SQL('REFERENCES "session" ("id") ON DELETE CASCADE')])
+
+    class Meta:
+        primary_key = False
+
+
+class Draft(InSession):
+    id = TextField()
+    draft = JsonText()
+
+    class Meta:
+        primary_key = CompositeKey("session_id", "id")
+
+
+class Message(InSession):
+    id = TextField()
+    principal = JsonText()
+    permission = TextField()
+    digest = TextField()
+    position = BigIntegerField()
+    accepted_at = DoubleField()
+    collect = BooleanField()
+    sender = TextField(null=True)
+    hops = BigIntegerField()
+    state = TextField()
+    reason = TextField(null=True)
+    revision = BigIntegerField()
+    promoted_by = JsonText(null=True)
+    promoted_at = DoubleField(null=True)
+    turn_id = TextField(null=True)
+    steering = BooleanField()
+    handed_off_at = DoubleField(null=True)
+    place = BigIntegerField(null=True)
+    finished_at = DoubleField(null=True)
+
+    class Meta:
+        primary_key = CompositeKey("session_id", "id")
+
+
+class Turn(InSession):
+    id = TextField()
+    kind = TextField()
+    permission = TextField()
+    mode = TextField()
+    provider = TextField(null=True)
+    model = TextField(null=True)
+    opened_at = DoubleField()
+    hops = BigIntegerField()
+    inputs = JsonText()
+    plan_id = TextField(null=True)
+    retry_of = TextField(null=True)
+    retried_by = TextField(null=True)
+    status = TextField()
+    error = TextField(null=True)
+    ceiling = TextField()
+    starts = BigIntegerField()
+    unproven_starts = BigIntegerField()
+    retries = BigIntegerField()
+    proven = BooleanField()
+    ending = TextField(null=True)
+    aborting = BooleanField()
+    open_calls = JsonText()
+    reply_place = BigIntegerField(null=True)
+    ended_at = DoubleField(null=True)
+
+    class Meta:
+        primary_key = CompositeKey("session_id", "id")
+
+
+class Entry(InSession):
+    place = BigIntegerField()
+    id = TextField()
+    role = TextField()
+    turn_id = TextField()
+    text = JsonText()
+    data = JsonText(null=True)
+    call_id = TextField(null=True)
+    partial = BooleanField()
+
+    class Meta:
+        primary_key = CompositeKey("session_id", "place")
+
+
+class Chunk(InSession):
+    number = BigIntegerField()
+    text = JsonText()
+
+    class Meta:
+        primary_key = CompositeKey("session_id", "number")
+
+
+class Request(InSession):
+    id = TextField()
+    request = JsonText()
+    live = BooleanField()
+    permission = TextField(null=True)
+
+    class Meta:
+        primary_key = CompositeKey("session_id", "id")
+
+
+TABLE_OF: dict[type, type[Model]] = {
+    rows.SessionRow: Session,
+    rows.DraftRow: Draft,
+    rows.MessageRow: Message,
+    rows.TurnRow: Turn,
+    rows.EntryRow: Entry,
+    rows.ChunkRow: Chunk,
+    rows.RequestRow: Request,
+}
+
+# SQLite keeps small rows best inside their key's own tree, and large ones outside it.
+SMALL_ROWS = (Session, Message, Turn)
+
+# Only unfinished work is indexed, so finding it costs the same however long the history is.
+INDEXES = (
+    'CREATE INDEX "session_unfinished" ON "session" ("owner") WHERE "owner" IS NOT NULL',
+    'CREATE INDEX "message_unfinished" ON "message" ("session_id", "finished_at") WHERE "finished_at" IS NULL',
+    'CREATE INDEX "request_live" ON "request" ("session_id", "live") WHERE "live"',
+)
