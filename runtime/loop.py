@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import threading
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -54,3 +55,43 @@ class LoopPromise:
             self.future.set_exception(outcome)
         else:
             self.future.set_result(outcome)
+
+
+class LoopThread:
+    """An event loop on a daemon thread."""
+
+    def __init__(self, name: str) -> None:
+        self.loop = asyncio.new_event_loop()
+        self._stopping = False
+        self.thread = threading.Thread(target=self._run, name=f"turnkeeper-{name}", daemon=True)
+        self.thread.start()
+
+    def stop(self, timeout: float = 2.0) -> None:
+        """End the loop and its thread. Code that blocks the loop cannot be ended, so it is left behind."""
+        with contextlib.suppress(RuntimeError):  # already closed
+            self.loop.call_soon_threadsafe(self._stop)
+        if self.thread is not threading.current_thread():
+            self.thread.join(timeout)
+
+    def _stop(self) -> None:
+        if not self._stopping:
+            self._stopping = True
+            self.loop.stop()
+
+    def _run(self) -> None:
+        loop = self.loop
+        asyncio.set_event_loop(loop)
+        while not self._stopping:
+            # A stray task that exits or stops the loop must not take every session's agent with it.
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+        loop.run_until_complete(self._tidy())
+        loop.close()
+
+    async def _tidy(self) -> None:
+        if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=0.5)
+        await self.loop.shutdown_asyncgens()
+        await self.loop.shutdown_default_executor()

@@ -77,9 +77,11 @@ class Runner:
             end = End(run, "completed")
         except RetryLater as error:
             end = End(run, "retry", describe(error), error.after)
-        except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
+        except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:  # SystemExit too: an agent must not end the loop that others share
+            if isinstance(error, asyncio.CancelledError) and self._runs[run][1].cancelling():
+                raise
             end = End(run, "failed", describe(error))
             if not (turn._stopping or isinstance(error, TurnStopped)):
                 log_failure(f"the agent failed in turn {turn.id}", error)

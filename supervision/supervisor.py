@@ -67,10 +67,10 @@ class SupervisorActor(Actor, Generic[C]):
         child = self.child
         return replace(self._status, memory=child.memory() if child else None)
 
-    def open(self) -> "Future[C]":
-        """Start the first child. If that fails, the error is the caller's and nothing is retried."""
-        started: Future[C] = Future()
-        self.invoke(self._open_first, started)
+    def open(self, then: Callable[[C], None]) -> "Future[None]":
+        """Start the first child and pass it to `then`. A failure is the caller's, and is not retried."""
+        started: Future[None] = Future()
+        self.invoke(self._open_first, then, started)
         return started
 
     def revive(self) -> "Future[None]":
@@ -82,23 +82,23 @@ class SupervisorActor(Actor, Generic[C]):
     def stop_restarting(self) -> None:
         self._shutting_down = True
 
-    def close(self, timeout: float | None = None) -> None:
-        """End the child, the supervisor and its thread."""
+    def close(self, timeout: float | None = None, then: Callable[[], None] = lambda: None) -> None:
+        """End the child, call `then`, and end the supervisor's thread. All that goes on past `timeout`."""
         self.stop_restarting()
+        self.invoke(self._close_child)
+        self.invoke(then)
         self.invoke(self.halt)
         self.dispatcher.stop(timeout)
 
-    def on_stop(self) -> None:
-        self._close_child()
-
-    def _open_first(self, started: "Future[C]") -> None:
+    def _open_first(self, then: Callable[[C], None], started: "Future[None]") -> None:
         try:
             child = self._start_child()
         except Exception as error:
             started.set_exception(error)
         else:
             self._status = replace(self._status, state="running", pid=child.pid)
-            started.set_result(child)
+            then(child)
+            started.set_result(None)
 
     def _revive(self, tried: "Future[None]") -> None:
         if self._status.state == "failed":

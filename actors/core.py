@@ -1,0 +1,35 @@
+"""The only writer of the store, on a thread of its own."""
+
+from collections.abc import Callable
+from typing import Any
+
+from turnkeeper.models.operations import Operation
+from turnkeeper.models.store.batch import run_batch
+from turnkeeper.models.store.location import Location
+from turnkeeper.supervision.actor import Actor, OnCrash
+from turnkeeper.supervision.dispatcher import Dispatcher
+
+
+class HostCoreActor(Actor):
+    pid = None
+
+    def __init__(self, location: Location, on_crash: OnCrash) -> None:
+        self._connection = location.connect()
+        super().__init__(Dispatcher("core").start(), on_crash)
+
+    def run(self, batch: list[Operation], done: Callable[[list[Any]], None]) -> None:
+        self.tell((batch, done))
+
+    def on_receive(self, message: tuple[list[Operation], Callable[[list[Any]], None]]) -> None:
+        batch, done = message
+        done(run_batch(self._connection, batch))
+
+    def on_stop(self) -> None:
+        self._connection.close()
+
+    def memory(self) -> None:
+        return None
+
+    def close(self) -> None:
+        self.invoke(self.halt)
+        self.dispatcher.stop()  # however long it takes: two writers must never be alive at once

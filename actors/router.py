@@ -1,0 +1,218 @@
+"""Owns the live sessions and every pending reply. It loads sessions, rebuilds them and unloads them."""
+
+from collections.abc import Callable
+from functools import partial
+
+from turnkeeper.actors.calls import Call
+from turnkeeper.actors.commons import Commons, Runtime
+from turnkeeper.actors.link import WITHDRAWN, Core
+from turnkeeper.actors.session import SessionActor
+from turnkeeper.models.commands import CallerCommand, Submit, Tick
+from turnkeeper.models.errors import HostClosed, TurnkeeperError, TurnStopped, Unavailable, describe
+from turnkeeper.models.ids import new_id
+from turnkeeper.models.limits import RestartPolicy
+from turnkeeper.models.operations import Query
+from turnkeeper.models.protocol import End, Reply, TurnCall
+from turnkeeper.models.records import ChildStatus
+from turnkeeper.supervision.actor import Actor, OnCrash
+from turnkeeper.supervision.budget import RestartBudget
+
+# However fast new sessions come, about this many idle ones stay in memory.
+SPARE_SESSIONS = 1024
+DRAIN_POLL = 0.005
+
+
+class Router(Actor):
+    def __init__(self, commons: Commons, policy: RestartPolicy, on_crash: OnCrash) -> None:
+        super().__init__(commons.dispatcher, on_crash)
+        self.sessions: dict[str, SessionActor] = {}
+        self._commons = commons
+        self._policy = policy
+        self._budgets: dict[str, RestartBudget] = {}
+        self._broken: dict[str, str] = {}  # sessions whose budget is spent, and why
+        self._failures: dict[str, str] = {}  # failed children, and why
+        self._recently_used: set[str] = set()
+        self._sweep_armed = False
+        self._sweep_at = SPARE_SESSIONS
+
+    # Routing
+
+    def on_receive(self, call: Call) -> None:
+        commons, command = self._commons, call.command
+        if call.reply:
+            commons.calls.add(call)
+        if (self._failures or self._broken or commons.env.closing) and (refusal := self._refusal(call)):
+            commons.calls.finish(call, refusal)
+        elif isinstance(command, Query):
+            call.job = commons.link.submit(command, partial(self._answer_query, call))
+        else:
+            self._recently_used.add(call.session_id)
+            (self.sessions.get(call.session_id) or self._load(call.session_id)).tell(call)
+
+    def serve(self, command: TurnCall, reply: Reply | None) -> None:
+        """Route a call from an agent, which can reach only the runs that this host started."""
+        run = self._commons.runs.get(command.run)
+        if run:
+            run.agent_done |= type(command) is End
+            call = Call(run.session_id, command, reply)
+            if reply:
+                self._commons.calls.add(call)
+            self.sessions[run.session_id].tell(call)
+        elif reply:
+            reply(TurnStopped("this turn is over; return from the agent"))
+
+    def withdraw(self, call: Call) -> None:
+        self._commons.calls.finish(call, None)
+
+    def wake(self, session_id: str) -> None:
+        self.tell(Call(session_id, Tick()))
+
+    def _refusal(self, call: Call) -> TurnkeeperError | None:
+        command = call.command
+        from_agent = isinstance(command, Submit) and command.sender is not None
+        if self._commons.env.closing and isinstance(command, CallerCommand) and not from_agent:
+            return HostClosed("the host is closing")
+        if "core" in self._failures:
+            return Unavailable(self._failures["core"])
+        if call.session_id in self._broken and not isinstance(command, Query):
+            return Unavailable(self._broken[call.session_id])
+        return None
+
+    def _answer_query(self, call: Call, outcome: object) -> None:
+        if outcome is not WITHDRAWN:
+            self._commons.calls.finish(call, outcome)
+
+    # Loading and unloading
+
+    def _load(self, session_id: str) -> SessionActor:
+        if len(self.sessions) >= self._sweep_at:
+            self._unload_idle(spare=set())
+        if not self._sweep_armed:
+            self._sweep_armed = True
+            self.later(self._commons.env.limits.idle_unload, self._sweep)
+        session = self.sessions[session_id] = SessionActor(
+            session_id, self._commons, partial(self._crashed, session_id)
+        )
+        return session
+
+    def _sweep(self) -> None:
+        self._unload_idle(spare=self._recently_used)
+        self._sweep_armed = bool(self.sessions)
+        if self._sweep_armed:
+            self.later(self._commons.env.limits.idle_unload, self._sweep)
+
+    def _unload_idle(self, spare: set[str]) -> None:
+        spare = spare | {call.session_id for call in self._commons.calls.all}
+        for id, session in list(self.sessions.items()):
+            if id not in spare and session.state and session.idle:
+                self.sessions.pop(id).halt()
+                self._budgets.pop(id, None)
+        self._recently_used = set()
+        self._sweep_at = 2 * len(self.sessions) + SPARE_SESSIONS
+
+    # Rebuilding
+
+    def _crashed(self, session_id: str, error: BaseException) -> None:
+        """The session's two actors live and die together, and its store row is all that they need."""
+        session = self.sessions.pop(session_id)
+        cause = f"the actor of session {session_id!r} crashed ({describe(error)})"
+        session.audience.dismiss(Unavailable(cause))
+        session.halt()
+        calls = self._commons.calls
+        if session.current:
+            calls.abandon(session.current, Unavailable(cause))  # it may be what caused the crash
+        budget = self._budgets.setdefault(session_id, RestartBudget(self._policy))
+        if budget.spend(self.dispatcher.clock()) is None:
+            self._broken[session_id] = f"{cause} too often; it is tried again in {self._policy.window:g} s"
+            self.later(self._policy.window, self._mend, session_id)
+        waiting = [call for call in calls.all if call.session_id == session_id and not isinstance(call.command, Query)]
+        for call in waiting:
+            if session_id in self._broken:
+                calls.finish(call, Unavailable(self._broken[session_id]))
+            else:
+                call.parked_in = call.recalled = None
+                (self.sessions.get(session_id) or self._load(session_id)).tell(call)
+        self.wake(session_id)
+
+    def _mend(self, session_id: str) -> None:
+        del self._broken[session_id]
+        self.wake(session_id)
+
+    def kill_actor(self, session_id: str, delivery: bool) -> None:
+        if session := self.sessions.get(session_id):
+            (session.delivery if delivery else session).kill()
+
+    # The supervised children
+
+    def attach_core(self, core: Core, recover: Callable[[], object]) -> None:
+        self._commons.link.attach(core)
+        if self._failures.pop("core", None):
+            self._commons.env.epoch = new_id()  # so that all unfinished work is recovered as after a crash
+            self._note_failures()
+            recover()
+
+    def attach_runtime(self, runtime: Runtime) -> None:
+        self._commons.runtime = runtime
+        self._failures.pop("sidecar", None)
+        self._note_failures()
+
+    def child_changed(self, status: ChildStatus) -> None:
+        commons = self._commons
+        commons.host_feed.publish("child", status)
+        if status.state == "running":
+            return
+        if status.state == "failed":
+            self._failures[status.name] = (
+                f"the {status.name} has failed ({status.error}); call restart({status.name!r})"
+            )
+        if status.name == "sidecar":
+            self._lose_runtime(f"the sidecar died: {status.error}")
+        elif status.state == "failed":
+            self._drop_everything(Unavailable(self._failures["core"]))
+        else:
+            commons.link.attach(None)
+        self._note_failures()
+
+    def _lose_runtime(self, cause: str) -> None:
+        self._commons.runtime = None
+        for session in self.sessions.values():
+            session.delivery.invoke(session.delivery.lose, cause)
+
+    def _note_failures(self) -> None:
+        self._commons.env.failure = next(iter(self._failures.values()), None)
+        for session in self.sessions.values():
+            # Through the delivery actor, so that a lost turn is settled first.
+            session.delivery.invoke(session.instruct, Tick())
+
+    def _drop_everything(self, error: TurnkeeperError) -> None:
+        commons = self._commons
+        for session in self.sessions.values():
+            session.audience.dismiss(None if isinstance(error, HostClosed) else error)
+            session.halt()
+        self.sessions.clear()
+        for call in list(commons.calls.all):
+            commons.calls.abandon(call, type(error)(str(error)))
+        commons.link.clear()
+
+    # Closing
+
+    def drain(self, grace: float, done: Callable[[], None]) -> None:
+        """Start nothing new, and call `done` once every turn has ended by itself or been settled as lost."""
+        self._commons.env.closing = True
+
+        def give_up_on_turns() -> None:
+            self._lose_runtime("the host was closed during the turn")
+            self._when_quiet(self.dispatcher.clock() + self._commons.env.limits.call_timeout, done)
+
+        self._when_quiet(self.dispatcher.clock() + grace, give_up_on_turns)
+
+    def _when_quiet(self, deadline: float, then: Callable[[], None]) -> None:
+        busy = self._commons.calls.timed or any(session.busy for session in self.sessions.values())
+        if busy and self.dispatcher.clock() < deadline:
+            self.later(DRAIN_POLL, self._when_quiet, deadline, then)
+        else:
+            then()
+
+    def on_stop(self) -> None:
+        self._drop_everything(HostClosed("the host is closed"))
+        self._commons.host_feed.retire()

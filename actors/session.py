@@ -1,0 +1,281 @@
+"""One session's mailbox: ask the rules, commit, then apply, publish and reply."""
+
+import time
+from collections import deque
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from turnkeeper.actors.audience import Audience
+from turnkeeper.actors.calls import Call
+from turnkeeper.actors.commons import Commons
+from turnkeeper.actors.delivery import DeliveryActor
+from turnkeeper.actors.link import WITHDRAWN
+from turnkeeper.models.commands import Checkpoint, Halt, Tick, Wait, Watch
+from turnkeeper.models.errors import StoreError, TurnkeeperError, Unavailable
+from turnkeeper.models.ids import new_id
+from turnkeeper.models.operations import Load, Loaded, Query
+from turnkeeper.models.protocol import Append, Emit
+from turnkeeper.models.rows import SessionRow
+from turnkeeper.models.rules import Decision, Missing, Pending, State, decide
+from turnkeeper.models.rules.permissions import has_role
+from turnkeeper.supervision.actor import Actor, OnCrash
+from turnkeeper.supervision.dispatcher import Timer
+
+CHECKPOINT_AFTER = 1.5
+RETRY_STORE_AFTER = 0.25
+
+
+class SessionActor(Actor):
+    """Handles one call at a time. Later ones are deferred while the store works on it."""
+
+    def __init__(self, session_id: str, commons: Commons, on_crash: OnCrash) -> None:
+        super().__init__(commons.dispatcher, on_crash)
+        self.id = session_id
+        self.state: State | None = None
+        self.current: Call | None = None
+        self.audience = Audience(commons)
+        self.delivery = DeliveryActor(commons, self.instruct, on_crash)
+        self._commons = commons
+        self._deferred: deque[Call] = deque()
+        self._stalled: list[Call] = []  # patient calls that wait, in order, for the store to work again
+        self._streamed: list[str] = []
+        self._checkpoint_timer: Timer | None = None
+        self._deadline: float | None = None
+        self._deadline_timer: Timer | None = None
+
+    @property
+    def busy(self) -> bool:
+        """Whether it has calls to finish, or a turn that runs on this host."""
+        state = self.state
+        running = state and state.session.running and state.session.owner == self._commons.env.epoch
+        return bool(running or self.current or self._deferred or self._stalled)
+
+    @property
+    def idle(self) -> bool:
+        """Whether nothing would be lost by unloading it."""
+        blocked = self.state and self.state.session.blocked in ("capacity", "unavailable")
+        return not (self.busy or blocked or self._deadline is not None or self.audience.watched)
+
+    def instruct(self, command: object) -> None:
+        """Queue a command that needs no reply."""
+        self.tell(Call(self.id, command))
+
+    def on_stop(self) -> None:
+        self.delivery.halt()
+        self.audience.dismiss()
+        for timer in (self._checkpoint_timer, self._deadline_timer):
+            if timer:
+                timer.cancel()
+        if self._commons.capacity:
+            self._commons.capacity.note(self.id)
+
+    # Taking calls in
+
+    def on_receive(self, call: Call) -> None:
+        command = call.command
+        if type(command) is Emit and not self._must_follow_a_record():
+            self._stream(command)
+        elif len(self._deferred) + len(self._stalled) >= self._commons.env.limits.pending_calls and self._no_room(call):
+            full = Unavailable(f"too many calls wait for session {self.id!r}; slow down, or see Limits.pending_calls")
+            self._commons.calls.finish(call, full)
+        else:
+            if type(command) is Halt and command.abort:
+                self._abort_at_once(call, command)
+            self._deferred.append(call)
+            if self.current is None:
+                self._work()
+
+    def _must_follow_a_record(self) -> bool:
+        """An assistant entry replaces the text before it, so a delta must not overtake one."""
+        current = self.current
+        if current is None and not self._stalled:
+            return False
+        ahead = chain((current,) if current else (), self._stalled, self._deferred)
+        return any(type(call.command) in (Append, Emit) for call in ahead)
+
+    def _no_room(self, call: Call) -> bool:
+        if call.reply is None or type(call.command) in (Wait, Halt):
+            return False
+        self._deferred = deque(each for each in self._deferred if not each.done)
+        counted = sum(each.reply is not None and type(each.command) is not Wait for each in self._deferred)
+        return counted + len(self._stalled) >= self._commons.env.limits.pending_calls
+
+    def _abort_at_once(self, call: Call, command: Halt) -> None:
+        """The agent is cancelled without waiting for the store, which may be slow or away."""
+        turn = self.state.running() if self.state else None
+        if turn and command.turn_id in (None, turn.id) and has_role(command.principal, command.needs):
+            call.took_effect = True
+            self.delivery.invoke(self.delivery.abort, turn.run)
+
+    def _stream(self, emit: Emit) -> None:
+        if self.state and self.state.running(emit.run):
+            self._streamed.append(emit.text)
+            self.audience.publish("delta", {"text": emit.text})
+            if self._checkpoint_timer is None:
+                self._checkpoint_timer = self.later(CHECKPOINT_AFTER, self._checkpoint)
+
+    # Deciding
+
+    def _work(self) -> None:
+        while self.current is None and self._deferred:
+            call = self._deferred.popleft()
+            if call.done:
+                continue  # it expired or was withdrawn before it began
+            if call.patient and self._stalled:
+                self._stalled.append(call)
+            else:
+                self.current = call
+                self._handle(call)
+
+    def _handle(self, call: Call) -> None:
+        commons, command = self._commons, call.command
+        if self.state is None:
+            commons.link.submit(Load(self.id), partial(self.invoke, self._loaded, call))
+        elif type(command) is Emit:
+            self._stream(command)
+            self.current = None
+        elif type(command) is Wait and command.id in self.audience.recent:
+            self._finish(call, self.audience.recent[command.id])
+        else:
+            blocked = commons.blocked(self.id)
+            decision = Decision(self.state, commons.env, time.time(), new_id(), blocked, self._streamed, call.recalled)
+            try:
+                decide(decision, command)
+            except Missing as missing:
+                commons.link.submit(missing.query, partial(self.invoke, self._recalled, call, missing.query))
+            except TurnkeeperError as error:
+                self._finish(call, error.with_traceback(None))
+            else:
+                self._commit(call, decision)
+
+    def _commit(self, call: Call, decision: Decision) -> None:
+        used = len(self._streamed) if decision.used_stream else 0
+        if decision.change is None:
+            self._apply(call, decision, used)
+            return
+        if self._commons.capacity and decision.session.running:
+            self._note_capacity(decision.state)  # the slot is taken before another session decides
+        call.job = self._commons.link.submit(decision.change, partial(self.invoke, self._stored, call, decision, used))
+
+    # What the store answers
+
+    def _loaded(self, call: Call, outcome: Loaded | TurnkeeperError) -> None:
+        if isinstance(outcome, TurnkeeperError):
+            self._refused(call, outcome)
+            return
+        state = self.state = State.of(outcome, SessionRow(self.id, new_id()))
+        self._try_again(call)
+        if state.session.owner is not None:
+            state.orphaned = "rebuilt" if state.session.owner == self._commons.env.epoch else "restarted"
+            self._deferred.appendleft(Call(self.id, Tick()))
+        self._work()
+
+    def _recalled(self, call: Call, query: Query, outcome: Any) -> None:
+        if isinstance(outcome, TurnkeeperError):
+            self._refused(call, outcome)
+        else:
+            call.recalled = (call.recalled or {}) | {query: outcome}
+            self._try_again(call)
+            self._work()
+
+    def _stored(self, call: Call, decision: Decision, used: int, outcome: Any) -> None:
+        if outcome is True:
+            self._apply(call, decision, used)
+            self._work()
+            return
+        call.job = None
+        self._note_capacity(decision.before)
+        if outcome is False:
+            raise Unavailable(f"session {self.id!r} was changed behind this host's back")
+        if outcome is WITHDRAWN:
+            self.current = None
+            self._work()
+        else:
+            self._refused(call, outcome)
+
+    def _refused(self, call: Call, error: TurnkeeperError) -> None:
+        if not isinstance(error, StoreError):
+            raise error  # not the disk's fault, so trying again would not help
+        self.current = None
+        self.audience.publish("fault", error.to_dict())
+        if call.patient:
+            call.recalled = None
+            self._stalled.append(call)
+            self.later(RETRY_STORE_AFTER, self._retry_stalled)
+        else:
+            self._commons.calls.finish(call, error)
+        self._work()
+
+    def _retry_stalled(self) -> None:
+        self._deferred.extendleft(reversed(self._stalled))
+        self._stalled.clear()
+        self._work()
+
+    def _try_again(self, call: Call) -> None:
+        self.current = None
+        self._deferred.appendleft(call)
+
+    # Applying
+
+    def _apply(self, call: Call, decision: Decision, used: int) -> None:
+        before, state, change = decision.before, decision.state, decision.change
+        self.state = state
+        if decision.used_stream:
+            self._forget_streamed(used if before.turn and state.running(before.turn.run) else None)
+        if decision.erase:
+            self.audience.erase(self.id)
+        if change:
+            self.audience.show(before, state, change.rows, decision.results)
+        self.audience.fail_if_stalled(state)
+        self._follow(before, state)
+
+        reply = decision.reply
+        if type(reply) is Pending:
+            self.current = call.job = None
+            self.audience.park(call, reply)
+        else:
+            self._finish(call, self.audience.view(state, self._streamed) if type(call.command) is Watch else reply)
+
+    def _follow(self, before: State, state: State) -> None:
+        """Bring the agent, the timers and the host's slots in line with `state`."""
+        commons, session = self._commons, state.session
+        if state.turn is not before.turn or state.offering is not before.offering:
+            self.delivery.tell(state)
+        if commons.capacity:
+            self._note_capacity(state)
+        if session.turns_reported < session.turns_ended and (
+            before.orphaned or state.last_turn is not before.last_turn
+        ):
+            commons.results_owed(self.id)
+        if (deadline := state.deadline()) != self._deadline:
+            if self._deadline_timer:
+                self._deadline_timer.cancel()
+            self._deadline = deadline
+            self._deadline_timer = None if deadline is None else self.later(deadline - time.time(), self._due)
+
+    def _note_capacity(self, state: State) -> None:
+        session, commons = state.session, self._commons
+        if commons.capacity:
+            mine = session.owner == commons.env.epoch
+            commons.capacity.note(
+                self.id, running=mine and session.running, waiting=mine and session.blocked == "capacity"
+            )
+
+    def _finish(self, call: Call, outcome: object) -> None:
+        self.current = None
+        self._commons.calls.finish(call, outcome)
+
+    def _forget_streamed(self, count: int | None) -> None:
+        del self._streamed[:count]
+        if not self._streamed and self._checkpoint_timer:
+            self._checkpoint_timer.cancel()
+            self._checkpoint_timer = None
+
+    def _checkpoint(self) -> None:
+        self._checkpoint_timer = None
+        self.on_receive(Call(self.id, Checkpoint()))
+
+    def _due(self) -> None:
+        self._deadline = None
+        self.on_receive(Call(self.id, Tick()))

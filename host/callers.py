@@ -1,0 +1,133 @@
+"""The one difference between `Host` and `AsyncHost`: how a caller waits.
+
+Every call is written once, as a coroutine over a `Caller`. A `ThreadCaller` blocks instead of
+suspending, so `blocking` can run the same coroutine to its end without an event loop.
+"""
+
+import asyncio
+import functools
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine
+from queue import Empty, SimpleQueue
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from turnkeeper.actors.calls import Call
+from turnkeeper.actors.system import ActorSystem
+from turnkeeper.models.errors import Unsupported
+from turnkeeper.models.operations import Query
+from turnkeeper.models.protocol import Reply
+from turnkeeper.runtime.loop import LoopBridge, LoopPromise
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Caller(ABC):
+    def __init__(self, system: ActorSystem, bridge: LoopBridge) -> None:
+        self.system = system
+        self._bridge = bridge
+
+    @abstractmethod
+    def promise(self) -> Reply:
+        """Something to reply to from any thread. Only its first outcome counts."""
+
+    @abstractmethod
+    async def outcome(self, promise: Any, timeout: float | None = None) -> Any:
+        """Return or raise what `promise` is given. `TimeoutError` if that takes longer than `timeout`."""
+
+    async def ask(
+        self, session_id: str, command: object, timeout: float | None = None, *, patient: bool = False
+    ) -> Any:
+        """A `patient` call, made for a turn, waits for the store however long it is away."""
+        promise = self.promise()
+        call = Call(session_id, command, promise, timeout)
+        call.patient |= patient
+        self.system.send(call)
+        try:
+            return await self.outcome(promise)
+        except (asyncio.CancelledError, KeyboardInterrupt):
+            self.system.router.invoke(self.system.router.withdraw, call)
+            raise
+
+    def read(self, query: Query) -> Coroutine[Any, Any, Any]:
+        return self.ask("", query)
+
+    async def run_blocking(self, function: Callable[[], T]) -> T:
+        """Run `function` on a thread of its own, which goes on to its end even if the caller does not wait."""
+        promise = self.promise()
+
+        def run() -> None:
+            try:
+                promise(function())
+            except BaseException as error:
+                promise(error)
+
+        thread = threading.Thread(target=run, name="turnkeeper-call", daemon=True)
+        thread.start()
+        try:
+            result: T = await self.outcome(promise)
+        except Exception:
+            thread.join()
+            raise
+        thread.join()  # it has answered, so this is a matter of microseconds
+        return result
+
+
+class LoopCaller(Caller):
+    def promise(self) -> LoopPromise:
+        loop = asyncio.get_running_loop()
+        return LoopPromise(self._bridge if loop is self._bridge.loop else LoopBridge(loop))
+
+    async def outcome(self, promise: LoopPromise, timeout: float | None = None) -> Any:
+        return await (promise.future if timeout is None else asyncio.wait_for(promise.future, timeout))
+
+
+class _ThreadPromise(SimpleQueue[Any]):
+    __slots__ = ()
+    __call__ = SimpleQueue.put
+
+
+class ThreadCaller(Caller):
+    def __init__(self, system: ActorSystem, bridge: LoopBridge, loop_thread: threading.Thread) -> None:
+        super().__init__(system, bridge)
+        self._loop_thread = loop_thread
+
+    def promise(self) -> Reply:
+        if threading.current_thread() is self._loop_thread:
+            raise Unsupported(
+                "a blocking Host call from an agent or on_result would deadlock the host's event loop; "
+                "use the Turn, asyncio.to_thread, or AsyncHost"
+            )
+        return _ThreadPromise()
+
+    async def outcome(self, promise: _ThreadPromise, timeout: float | None = None) -> Any:
+        try:
+            outcome = promise.get(timeout=timeout)
+        except Empty:
+            raise TimeoutError from None
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome
+
+
+def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    """The result of a coroutine that waits only through a `ThreadCaller`."""
+    try:
+        coroutine.send(None)
+    except StopIteration as returned:
+        result: T = returned.value
+        return result
+    raise AssertionError("a blocking call must never suspend")
+
+
+def blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Any, P], T]:
+    """The plain form of an `async` method, with its signature and docstring, for a class that wraps `_inner`."""
+
+    @functools.wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return finish(method(self._inner, *args, **kwargs))
+
+    return call

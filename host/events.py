@@ -1,0 +1,194 @@
+"""Iterators over a session's events and a host's."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from concurrent.futures import Future
+from typing import Self
+
+from msgspec.structs import replace
+
+from turnkeeper.actors.audience import View
+from turnkeeper.actors.calls import Call
+from turnkeeper.actors.feed import Feed
+from turnkeeper.callers import Caller, finish
+from turnkeeper.engine import Engine
+from turnkeeper.models.checks import check_seconds
+from turnkeeper.models.commands import Watch
+from turnkeeper.models.errors import HostClosed
+from turnkeeper.models.operations import ReadTranscript
+from turnkeeper.models.protocol import Reply
+from turnkeeper.models.snapshot import PAGE, Event, Snapshot
+
+
+async def with_entries(caller: Caller, session_id: str, view: View) -> Snapshot:
+    """Entries never change, so those up to the view's end can be read after the session has moved on."""
+    if not view.places:
+        return view.snapshot
+    return replace(view.snapshot, entries=tuple(await caller.read(ReadTranscript(session_id, view.places + 1, PAGE))))
+
+
+class AsyncEvents(ABC):
+    """Events from the moment that `events()` was called, until this or the host is closed."""
+
+    def __init__(self, engine: Engine, caller: Caller, heartbeat: float | None) -> None:
+        engine.check_open()
+        if heartbeat is not None:
+            check_seconds("heartbeat", heartbeat, positive=True)
+        self._engine = engine
+        self._caller = caller
+        self._heartbeat = heartbeat
+        self._feed: Feed | None = None
+        self._position = 0
+        self._ready: deque[Event] = deque()
+        self._waiting: Reply | None = None
+        self._closed = False
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        if self._ready and not self._closed:
+            return self._ready.popleft()
+        event = await self._next()
+        if event is None:
+            raise StopAsyncIteration
+        return event
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the iteration, from any thread, even while a reader waits."""
+        self._closed = True
+        self._leave()
+        if waiting := self._waiting:
+            waiting(None)
+
+    async def aclose(self) -> None:
+        self.close()
+
+    async def _next(self) -> Event | None:
+        if self._engine.inherited:
+            self._engine.check_open()
+        while not (self._ready or self._closed):
+            try:
+                await self._fill()
+            except HostClosed:
+                self.close()
+        return None if self._closed else self._ready.popleft()
+
+    async def _fill(self) -> None:
+        promise = self._waiting = self._caller.promise()
+        feed = self._feed
+        events = feed.read(self, self._position, promise) if feed else None
+        if feed is None or events is None:
+            self._leave()
+            await self._start_afresh()
+        elif events:
+            self._position += len(events)
+            self._ready += events
+        elif not self._closed:
+            try:
+                await self._caller.outcome(promise, self._heartbeat)
+            except TimeoutError:
+                self._ready.append(Event("heartbeat", feed.cursor(self._position), None))
+
+    def _join(self, feed: Feed, position: int) -> None:
+        self._feed, self._position = feed, position
+        feed.readers.add(self)
+
+    def _leave(self) -> None:
+        feed, self._feed = self._feed, None
+        if feed:
+            feed.leave(self)
+
+    @abstractmethod
+    async def _start_afresh(self) -> None:
+        """Join a feed, after falling behind or at the beginning."""
+
+
+class SessionEvents(AsyncEvents):
+    def __init__(
+        self,
+        engine: Engine,
+        caller: Caller,
+        heartbeat: float | None,
+        session_id: str,
+        watch: Watch,
+        after: str | None,
+    ) -> None:
+        super().__init__(engine, caller, heartbeat)
+        self._session_id = session_id
+        self._watch = watch
+        self._after = after
+        # Asked for now, so that nothing is missed between this call and the first read.
+        first: Future[View | Exception] = Future()
+        self._first: Future[View | Exception] | None = first
+
+        def arrived(view: View | Exception) -> None:
+            if not first.done():
+                if isinstance(view, View) and not self._closed:
+                    view.feed.readers.add(self)
+                first.set_result(view)
+
+        caller.system.send(Call(session_id, watch, arrived))
+
+    async def _start_afresh(self) -> None:
+        if self._first:
+            promise = self._caller.promise()
+            self._first.add_done_callback(lambda first: promise(first.result()))
+            try:
+                view: View = await self._caller.outcome(promise)
+            except Exception:
+                self._first = None
+                raise
+        else:
+            view = await self._caller.ask(self._session_id, self._watch)
+        position = view.feed.locate(self._after) if self._after else None
+        if position is None:
+            snapshot = await with_entries(self._caller, self._session_id, view)
+            self._ready.append(Event("snapshot", snapshot.cursor, snapshot.to_dict()))
+            position = view.position
+        self._first = self._after = None
+        self._join(view.feed, position)
+
+
+class HostEvents(AsyncEvents):
+    def __init__(self, engine: Engine, caller: Caller, heartbeat: float | None) -> None:
+        super().__init__(engine, caller, heartbeat)
+        self._join(caller.system.host_feed, caller.system.host_feed.position)
+
+    async def _start_afresh(self) -> None:
+        self._engine.check_open()
+        feed = self._caller.system.host_feed
+        self._join(feed, feed.position)
+        self._ready.append(Event("snapshot", feed.cursor(self._position), self._engine.status().to_dict()))
+
+
+class Events:
+    """Events from the moment that `events()` was called, until this or the host is closed."""
+
+    def __init__(self, inner: AsyncEvents) -> None:
+        self._inner = inner
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        try:
+            return finish(self._inner.__anext__())
+        except StopAsyncIteration:
+            raise StopIteration from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the iteration, from any thread, even while a reader waits."""
+        self._inner.close()

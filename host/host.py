@@ -1,0 +1,169 @@
+"""`AsyncHost` defines every call, and `Host` blocks on the same ones."""
+
+import asyncio
+import os
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, Self
+
+from turnkeeper.callers import Caller, LoopCaller, ThreadCaller, blocking, finish
+from turnkeeper.children import CoreKind
+from turnkeeper.engine import Engine
+from turnkeeper.events import AsyncEvents, Events, HostEvents
+from turnkeeper.models.checks import check_count, check_id, check_seconds
+from turnkeeper.models.limits import Limits, RestartPolicy
+from turnkeeper.models.operations import ListSessions
+from turnkeeper.models.records import OWNER, ChildStatus, HostStatus, Principal, SessionInfo
+from turnkeeper.models.snapshot import PAGE
+from turnkeeper.reporter import OnResult
+from turnkeeper.runtime.loop import LoopBridge, LoopThread
+from turnkeeper.runtime.sidecar import Sidecar
+from turnkeeper.runtime.turn import Agent
+from turnkeeper.services import ServiceOptions
+from turnkeeper.session import AsyncSession, Session
+
+P = ParamSpec("P")
+
+
+class AsyncHost:
+    """Keeps the sessions in `store` and runs `agent` for their turns, on the caller's event loop.
+
+    `store` is a SQLite path, `":memory:"` or a `postgresql://` URL. Queues found after a restart are
+    held unless `auto_resume`. `on_result` is awaited at least once for every turn that ends.
+    """
+
+    _caller: Caller
+
+    def __init__(
+        self,
+        /,
+        store: "str | os.PathLike[str]",
+        agent: Agent | Sidecar,
+        *,
+        auto_resume: bool = False,
+        on_result: OnResult | None = None,
+        limits: Limits = Limits(),
+        restart: RestartPolicy = RestartPolicy(),
+        core: CoreKind = "thread",
+        tools: Sequence[Any] = (),
+        config: Any = None,
+        resolver: Any = None,
+        allow_follow_up: Callable[[str, str], bool] | None = None,
+    ) -> None:
+        self._engine = Engine(
+            store,
+            agent,
+            auto_resume=auto_resume,
+            on_result=on_result,
+            limits=limits,
+            restart=restart,
+            core=core,
+            services=ServiceOptions(tools, config, resolver, allow_follow_up),
+        )
+
+    async def __aenter__(self) -> Self:
+        """Open the store, start the children, and recover unfinished work."""
+        await self._open(LoopCaller, asyncio.get_running_loop())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def session(self, id: str, principal: Principal = OWNER) -> AsyncSession:
+        """A handle on the session `id`, which acts as `principal`."""
+        self._engine.check_open()
+        return AsyncSession(self._engine, self._caller, id, principal)
+
+    async def sessions(self, *, after: str | None = None, limit: int = PAGE) -> list[SessionInfo]:
+        """A page of the stored sessions in the order of their ids. Pass the last id as `after` for the next."""
+        self._engine.check_open()
+        page: list[SessionInfo] = await self._caller.read(sessions_query(after, limit))
+        return page
+
+    async def status(self) -> HostStatus:
+        """The health of the core and the sidecar."""
+        self._engine.check_open()
+        return self._engine.status()
+
+    def events(self, heartbeat: float | None = None) -> AsyncEvents:
+        """A `child` event when a child's state changes, and a `session` event when a session's summary does."""
+        self._engine.check_open()
+        return HostEvents(self._engine, self._caller, heartbeat)
+
+    async def restart(self, child: str) -> ChildStatus:
+        """Give a failed child a fresh budget and a new start. One that has not failed is left alone."""
+        self._engine.check_open()
+        return await self._caller.run_blocking(lambda: self._engine.restart(child))
+
+    async def close(self, grace: float | None = None) -> None:
+        """Refuse new calls, give running turns `grace` seconds, interrupt the rest, and release everything."""
+        engine = self._engine
+        if grace is not None:
+            check_seconds("grace", grace)
+        if engine.inherited or engine.phase in ("new", "closed"):
+            return
+        self._caller.promise()  # a caller that could not wait for the close must not begin it
+        engine.begin_closing()
+        await self._caller.run_blocking(lambda: engine.close(engine.limits.grace if grace is None else grace))
+
+    async def _open(self, caller: Callable[[Any, LoopBridge], Caller], loop: asyncio.AbstractEventLoop) -> None:
+        bridge = LoopBridge(loop)
+        self._engine.assemble(bridge)
+        self._caller = caller(self._engine.system, bridge)
+        try:
+            await self._caller.run_blocking(self._engine.open)
+        except (asyncio.CancelledError, KeyboardInterrupt):
+            await self.close(0)  # the opening goes on, and nobody else would close it
+            raise
+
+
+def sessions_query(after: str | None, limit: int) -> ListSessions:
+    check_count("limit", limit, least=1)
+    return ListSessions("" if after is None else check_id("after", after), limit)
+
+
+def _with_signature_of(
+    init: Callable[Concatenate[AsyncHost, P], None],
+) -> Callable[[Callable[..., None]], Callable[Concatenate[Any, P], None]]:
+    return wraps(init)
+
+
+class Host:
+    """An `AsyncHost` for ordinary code: open once it is made, and safe from any thread.
+
+    Agents run on an event loop that the host owns. A blocking call made from that loop raises.
+    """
+
+    @_with_signature_of(AsyncHost.__init__)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._inner: AsyncHost = AsyncHost(*args, **kwargs)
+        self._loop: LoopThread = LoopThread("agents")
+        try:
+            finish(self._inner._open(partial(ThreadCaller, loop_thread=self._loop.thread), self._loop.loop))
+        except BaseException:
+            self._loop.stop()
+            raise
+
+    sessions = blocking(AsyncHost.sessions)
+    status = blocking(AsyncHost.status)
+    restart = blocking(AsyncHost.restart)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def session(self, id: str, principal: Principal = OWNER) -> Session:
+        """A handle on the session `id`, which acts as `principal`."""
+        return Session(self._inner.session(id, principal))
+
+    def events(self, heartbeat: float | None = None) -> Events:
+        """A `child` event when a child's state changes, and a `session` event when a session's summary does."""
+        return Events(self._inner.events(heartbeat))
+
+    def close(self, grace: float | None = None) -> None:
+        """Refuse new calls, give running turns `grace` seconds, interrupt the rest, and release everything."""
+        finish(self._inner.close(grace))
+        if not self._inner._engine.inherited:
+            self._loop.stop()

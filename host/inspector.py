@@ -1,0 +1,90 @@
+"""Reads a store without a host, and safely beside a live one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from turnkeeper.host import sessions_query
+from turnkeeper.models import operations
+from turnkeeper.models.checks import check_id
+from turnkeeper.models.errors import NotFound, TurnkeeperError
+from turnkeeper.models.records import Entry, SessionInfo, Trace
+from turnkeeper.models.rules import State, views
+from turnkeeper.models.snapshot import PAGE, Snapshot
+from turnkeeper.session import transcript_query
+
+
+class Inspector:
+    """A read-only view of a store. It shows what is stored: after a crash, a turn still reads as running."""
+
+    def __init__(self, store: "str | os.PathLike[str]") -> None:
+        from turnkeeper.models.store.location import locate  # loads peewee, which a sidecar does without
+
+        self._connection = locate(store).connect_read_only()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def sessions(self, *, after: str | None = None, limit: int = PAGE) -> list[SessionInfo]:
+        """A page of the stored sessions in the order of their ids."""
+        with self._reading():
+            return list(self._read(sessions_query(after, limit)))
+
+    def snapshot(self, session_id: str) -> Snapshot:
+        """The session's queue, hold, turn and newest entries. Its `reply` is the last checkpoint."""
+        with self._reading():
+            loaded = self._read(operations.Load(check_id("the session's id", session_id)))
+            if loaded.session is None:
+                raise NotFound(f"the store has no session {session_id!r}")
+            entries = self._read(transcript_query(session_id, None, PAGE))
+        return replace(views.snapshot(State.of(loaded, loaded.session)), entries=tuple(entries))
+
+    def transcript(self, session_id: str, *, before: str | Entry | None = None, limit: int = PAGE) -> list[Entry]:
+        """The newest `limit` entries before `before`, oldest first."""
+        with self._reading():
+            return list(self._read(transcript_query(check_id("the session's id", session_id), before, limit)))
+
+    def trace(self, session_id: str, message_id: str) -> Trace:
+        """The message's stored proofs, with their times."""
+        with self._reading():
+            query = operations.ReadTrace(check_id("the session's id", session_id), check_id("id", message_id))
+            trace: Trace = self._read(query)
+        return trace
+
+    def check(self) -> list[str]:
+        """A line for each fault in the file or in what it holds. A sound store has none."""
+        from turnkeeper.models.store.invariants import check
+
+        with self._reading():
+            return check(self._connection)
+
+    def backup(self, destination: "str | os.PathLike[str]") -> None:
+        """Write the store, as it is at one moment, to a new SQLite file."""
+        from turnkeeper.models.store.transfer import back_up
+
+        with self._reading():
+            back_up(self._connection, destination)
+
+    def _read(self, query: operations.Query) -> Any:
+        from turnkeeper.models.store.reads import read
+
+        return read(self._connection, query)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            with self._connection.transaction(write=False):
+                yield
+        except TurnkeeperError:
+            raise
+        except Exception as error:
+            raise self._connection.refusal(error) from error

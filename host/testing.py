@@ -1,0 +1,121 @@
+"""For tests of a program that embeds Turnkeeper: an agent that waits where it is told, and faults."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+from turnkeeper.host import AsyncHost, Host
+from turnkeeper.models.errors import InvalidArgument
+from turnkeeper.models.records import Message
+from turnkeeper.runtime.loop import LoopBridge, LoopPromise
+from turnkeeper.runtime.turn import Turn
+
+Step = Callable[[Turn], Awaitable[object]]
+
+
+class Gate:
+    """A place where an agent waits until a test lets it go on. Safe from any thread."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._reached = threading.Event()
+        self._open = False
+        self._waiting: list[LoopPromise] = []
+
+    async def wait(self) -> None:
+        """The agent's side: note the arrival, and wait for `open`."""
+        promise = LoopPromise(LoopBridge(asyncio.get_running_loop()))
+        with self._lock:
+            self._reached.set()
+            if self._open:
+                return
+            self._waiting.append(promise)
+        await promise.future
+
+    def reached(self, timeout: float = 10.0) -> None:
+        """Block until an agent has arrived. In async code, call it through `asyncio.to_thread`."""
+        if not self._reached.wait(timeout):
+            raise TimeoutError(f"no agent reached the gate within {timeout:g} s")
+
+    def open(self) -> None:
+        """Let every agent through, now and later."""
+        with self._lock:
+            self._open = True
+            waiting, self._waiting = self._waiting, []
+        for promise in waiting:
+            promise(None)
+
+
+class ScriptedAgent:
+    """Takes input until there is no more, and replies `echo: ` and all of its texts, joined by ` + `.
+
+    `hold`, `fail` and `on` add a step for a message's text. Each step runs once, after that message is taken.
+    """
+
+    def __init__(self) -> None:
+        self.takes: list[list[Message]] = []
+        """What each `take()` that had input returned, in order."""
+        self._steps: dict[str, list[Step]] = {}
+
+    @property
+    def seen(self) -> list[str]:
+        """The text of every message that was given as new input, in order."""
+        return [message.text for taken in list(self.takes) for message in taken]
+
+    def on(self, text: str, step: Step) -> None:
+        self._steps.setdefault(text, []).append(step)
+
+    def hold(self, text: str) -> Gate:
+        """Make the turn wait at the returned gate."""
+        gate = Gate()
+        self.on(text, lambda turn: gate.wait())
+        return gate
+
+    def fail(self, text: str, error: BaseException) -> None:
+        """Make the turn raise `error`."""
+
+        async def step(turn: Turn) -> None:
+            raise error
+
+        self.on(text, step)
+
+    async def __call__(self, turn: Turn) -> None:
+        await self._take(turn)
+        messages = turn.inputs  # after a retry, this has what was taken before
+        while messages:
+            for message in messages:
+                while steps := self._steps.get(message.text):
+                    await steps.pop(0)(turn)
+            messages = await self._take(turn)
+        if turn.kind == "compact":
+            await turn.record("summary", f"summary of {len(await turn.history())} entries")
+        else:
+            turn.emit("echo: " + (turn.plan or " + ".join(message.text for message in turn.inputs)))
+
+    async def _take(self, turn: Turn) -> list[Message]:
+        if taken := await turn.take():
+            self.takes.append(taken)
+        return taken
+
+
+def kill_actor(
+    host: Host | AsyncHost,
+    name: Literal["session", "delivery", "core", "sidecar"],
+    session_id: str | None = None,
+) -> None:
+    """Crash one of a host's actors, after the mail that it already has. A child process gets SIGKILL.
+
+    `session` and `delivery` need a `session_id`. An actor that is not alive at the moment is left alone.
+    """
+    inner: AsyncHost = host if isinstance(host, AsyncHost) else host._inner
+    system = inner._engine.system
+    if name in ("session", "delivery") and session_id is not None:
+        system.router.invoke(system.router.kill_actor, session_id, name == "delivery")
+    elif name in system.supervisors:
+        if child := system.supervisors[name].child:
+            child.kill()
+    else:
+        raise InvalidArgument(
+            "name must be 'core', 'sidecar' if the host has one, or 'session' or 'delivery' with an id"
+        )

@@ -1,0 +1,61 @@
+import pytest
+
+from tests.support.puppet import Puppet
+from turnkeeper import Host, Inspector, Sidecar
+
+
+def pytest_addoption(parser):
+    parser.addoption("--store", choices=("sqlite", "postgres"), default="sqlite", help="what `store` is")
+
+
+@pytest.fixture
+def store(request, tmp_path):
+    """A new store, as a `str`: a SQLite path, or a PostgreSQL URL under `--store=postgres`."""
+    if request.config.getoption("store") == "postgres":
+        return request.getfixturevalue("postgres_url")
+    return str(tmp_path / "agent.db")
+
+
+@pytest.fixture
+def postgres_url():
+    """A new, empty database. The test is skipped unless a server is named, as by `make test-postgres`."""
+    from tests.postgres.server import new_database
+
+    with new_database() as url:
+        yield url
+
+
+@pytest.fixture(params=["in_process", "sidecar"])
+def puppet(request):
+    if request.param == "sidecar" and "__init__" not in vars(Sidecar):
+        pytest.skip("sidecars are not built")
+    puppet = Puppet(sidecar=request.param == "sidecar")
+    yield puppet
+    puppet.close()
+
+
+@pytest.fixture
+def open_host(request, store):
+    """Opens a `Host` on `store`, with the puppet unless it is given an agent. The store is checked afterwards."""
+    hosts = []
+
+    def open_host(agent=None, **options):
+        hosts.append(Host(store, agent or request.getfixturevalue("puppet").agent, **options))
+        return hosts[-1]
+
+    yield open_host
+    for host in hosts:
+        host.close(grace=0)
+    if hosts:
+        with Inspector(store) as inspector:
+            assert inspector.check() == []
+
+
+@pytest.fixture
+def host(puppet, open_host):
+    return open_host()
+
+
+@pytest.fixture
+def chat(host):
+    return host.session("chat")

@@ -1,0 +1,13 @@
+import time
+
+PATIENCE = 30.0
+"""How long a test waits for something that must happen. It is no claim about speed."""
+
+
+def eventually(condition, what="the condition", timeout=PATIENCE):
+    """Return the first true value of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"{what} did not come true within {timeout:g} s"
+        time.sleep(0.005)
+    return value
