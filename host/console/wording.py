@@ -1,0 +1,67 @@
+"""How the console puts things into words. Whatever a user or a model wrote passes through `inert`."""
+
+import json
+import re
+from datetime import datetime
+
+from turnkeeper import Hold, Message, Request
+
+# Controls that a terminal acts on, and the marks that reorder or break the text around them.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PASSWORD = re.compile(r"(://[^:/@]*:).*(?=@)|(password=)[^&\n]*")
+
+_HOLDS = {
+    "paused": "The session is paused.",
+    "backoff": "The agent asked to try again later.",
+    "stopped": "The queue was held when the turn was stopped.",
+    "failing": "The agent keeps failing.",
+    "restart": "The queue outlived a restart.",
+    "plan": "A plan waits for an answer.",
+    "capacity": "Every turn slot is in use; this starts when one is free.",
+    "unavailable": "The sidecar is away; this starts when it returns.",
+}
+
+
+def inert(text: str) -> str:
+    """`text` with each control character spelled out, so that a terminal shows it and does not obey it."""
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n")).expandtabs(4)
+
+
+def one_line(text: str, limit: int = 400) -> str:
+    """The start of `text`, inert and on one line."""
+    return " ".join(inert(text[:limit]).split()) + ("…" if len(text) > limit else "")
+
+
+def without_password(text: str) -> str:
+    return _PASSWORD.sub(r"\1\2***", text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def local_time(moment: datetime) -> str:
+    return moment.astimezone().isoformat(" ", "milliseconds")
+
+
+def as_json(value: object) -> str:
+    return "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def hold_text(hold: Hold) -> str:
+    until = f" It starts at {hold.until.astimezone():%H:%M:%S}." if hold.until else ""
+    return f"{_HOLDS[hold.reason]}{until} {one_line(hold.cause or '')}".rstrip()
+
+
+def attachment_names(message: Message) -> list[str]:
+    return [one_line(each.name or each.uri, 60) for each in message.draft.attachments]
+
+
+def message_line(message: Message) -> str:
+    return one_line(message.text) or ", ".join(attachment_names(message))
+
+
+def request_line(request: Request) -> str:
+    if request.kind == "tool":
+        return one_line(f"{request.tool} {as_json(request.args)}")
+    return one_line(request.plan or " ".join(question.text for question in request.questions))
