@@ -5,7 +5,8 @@ from typing import NamedTuple
 from turnkeeper.actors.calls import Call
 from turnkeeper.actors.commons import Commons
 from turnkeeper.actors.feed import Feed
-from turnkeeper.models.errors import NotFound, TurnkeeperError
+from turnkeeper.models.errors import NotFound, TurnkeeperError, TurnStopped
+from turnkeeper.models.operations import Loaded
 from turnkeeper.models.records import Result
 from turnkeeper.models.rows import RequestRow, Row
 from turnkeeper.models.rules import Pending, State, views
@@ -39,6 +40,10 @@ class Audience:
     def watched(self) -> bool:
         return bool(self._feed and self._feed.readers)
 
+    @property
+    def waiting(self) -> bool:
+        return any(self._on_message.values())
+
     def view(self, state: State, streamed: list[str]) -> View:
         feed = self._feed = self._feed or Feed()
         snapshot = views.snapshot(state, streamed, feed.cursor(feed.position))
@@ -66,6 +71,17 @@ class Audience:
             for row in rows:
                 if isinstance(row, RequestRow) and row.request.state != "open":
                     self._answer(self._on_request, row.id, outcome_for_agent(row.request))
+
+    def catch_up(self, before: State, after: State, loaded: Loaded) -> None:
+        """Tell everyone of what other hosts have stored."""
+        if not loaded.whole:
+            self.recent.clear()
+            self.dismiss()
+        self.show(before, after, views.changed_rows(before, loaded), ())
+        for id in [id for id in self._on_message if after.live(id) is None]:
+            self._answer(self._on_message, id, None)  # the caller reads its result from the store
+        for id in [id for id in self._on_request if id not in after.requests]:
+            self._answer(self._on_request, id, TurnStopped("this turn is over; return from the agent"))
 
     def fail_if_stalled(self, state: State) -> None:
         if self._on_message and stalled(state.session, self._commons.env):

@@ -25,6 +25,10 @@ class Call:
     deadline = 0.0
     took_effect = False
     """The agent was already cancelled for it."""
+    outdated = False
+    """The session must be read again before this is decided."""
+    confirmed = False
+    """The session was read after this arrived."""
     job: Job | None = None
     timer: Timer | None = None
     parked_in: "dict[Call, None] | None" = None

@@ -8,6 +8,7 @@ from turnkeeper.actors.calls import PendingCalls
 from turnkeeper.actors.capacity import Capacity
 from turnkeeper.actors.feed import Feed
 from turnkeeper.actors.link import StoreLink
+from turnkeeper.models.notices import Streamed
 from turnkeeper.models.protocol import Order, Start
 from turnkeeper.models.rows import Blocked
 from turnkeeper.models.rules import Environment
@@ -41,6 +42,7 @@ class Run:
     id: str
     session_id: str
     agent_done: bool = False
+    lost: bool = False
 
 
 @dataclass(slots=True)
@@ -58,8 +60,14 @@ class Commons:
     runs: dict[str, Run] = field(default_factory=dict)
     host_feed: Feed = field(default_factory=Feed)
 
+    # Set only on a shared store.
+    fenced: bool = False
+    """The lease may have run out, so no agent may run."""
+    relay: Callable[[Streamed], None] | None = None
+    epoch_changed: Callable[[str], None] | None = None
+
     def blocked(self, session_id: str) -> Blocked | None:
         """Why the session could not start a turn now."""
-        if self.runtime is None or self.env.closing:
+        if self.runtime is None or self.fenced or self.env.closing:
             return "unavailable"
         return "capacity" if self.capacity and not self.capacity.admits(session_id) else None

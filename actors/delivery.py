@@ -58,8 +58,9 @@ class DeliveryActor(Actor):
             self._abort(self._current)
 
     def lose(self, cause: str) -> None:
-        """The runtime is gone, or the host can wait no longer."""
+        """The runtime or the lease is gone, or the host can wait no longer."""
         if self._current:
+            self._current.run.lost = True
             self._report(End(self._current.run.id, "lost", cause))
             self._abort(self._current)
 
@@ -79,7 +80,7 @@ class DeliveryActor(Actor):
         runtime = self._commons.runtime
         if isinstance(start, Exception):
             self._report(End(progress.run.id, "failed", describe(start)))
-        elif runtime is None or progress.aborted:
+        elif runtime is None or progress.aborted or self._commons.fenced:
             self._report(End(progress.run.id, "lost", "the turn could not be started"))
         else:
             progress.runtime = runtime

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from turnkeeper.models.errors import StoreAway
 from turnkeeper.models.operations import Change, Operation
 from turnkeeper.models.protocol import Reply
 from turnkeeper.supervision.dispatcher import Dispatcher
@@ -12,6 +13,7 @@ from turnkeeper.supervision.supervisor import Child
 # A batch of large drafts would keep every other session waiting, and swell the write-ahead log.
 BATCH_BYTES = 4 * 1024 * 1024
 BATCH_OPERATIONS = 1024
+RECONNECT_AFTER = 0.1
 
 WITHDRAWN = object()
 """The outcome of a job that was taken back before any core saw it."""
@@ -59,6 +61,9 @@ class StoreLink:
             job.done(WITHDRAWN)
         return True
 
+    def holds(self, kind: type[Operation]) -> bool:
+        return any(type(job.operation) is kind for job in (*(self._batch or ()), *self._waiting))
+
     def attach(self, core: Core | None) -> None:
         if self._batch:
             self._waiting.extendleft(reversed(self._batch))
@@ -89,12 +94,19 @@ class StoreLink:
             if isinstance(job.operation, Change):
                 size += job.operation.size
         self._batch = batch
+        self._send(batch)
+
+    def _send(self, batch: list[Job]) -> None:
+        if self._core is None or batch is not self._batch:
+            return
         post = self._dispatcher.post
         self._core.run([job.operation for job in batch], lambda outcomes: post((self._finish, (batch, outcomes))))
 
     def _finish(self, answer: tuple[list[Job], list[Any]]) -> None:
         batch, outcomes = answer
-        if batch is self._batch:
+        if batch is self._batch and isinstance(outcomes[0], StoreAway):
+            self._dispatcher.later(RECONNECT_AFTER, (self._send, batch))  # the core lives, so no budget is spent
+        elif batch is self._batch:
             self._batch = None
             for job, outcome in zip(batch, outcomes, strict=True):
                 job.done(outcome)

@@ -7,7 +7,7 @@ from turnkeeper.actors.calls import Call
 from turnkeeper.actors.commons import Commons, Runtime
 from turnkeeper.actors.link import WITHDRAWN, Core
 from turnkeeper.actors.session import SessionActor
-from turnkeeper.models.commands import CallerCommand, Submit, Tick
+from turnkeeper.models.commands import CallerCommand, Refresh, Submit, Tick
 from turnkeeper.models.errors import HostClosed, TurnkeeperError, TurnStopped, Unavailable, describe
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.limits import RestartPolicy
@@ -52,7 +52,7 @@ class Router(Actor):
     def serve(self, command: TurnCall, reply: Reply | None) -> None:
         """Route a call from an agent, which can reach only the runs that this host started."""
         run = self._commons.runs.get(command.run)
-        if run:
+        if run and not run.lost:
             run.agent_done |= type(command) is End
             call = Call(run.session_id, command, reply)
             if reply:
@@ -66,6 +66,13 @@ class Router(Actor):
 
     def wake(self, session_id: str) -> None:
         self.tell(Call(session_id, Tick()))
+
+    def refresh(self, session_id: str) -> None:
+        session = self.sessions.get(session_id)
+        if not (session and session.will_refresh):
+            call = Call(session_id, Refresh())
+            call.outdated = True
+            self.on_receive(call)
 
     def _refusal(self, call: Call) -> TurnkeeperError | None:
         command = call.command
@@ -147,7 +154,6 @@ class Router(Actor):
     def attach_core(self, core: Core, recover: Callable[[], object]) -> None:
         self._commons.link.attach(core)
         if self._failures.pop("core", None):
-            self._commons.env.epoch = new_id()  # so that all unfinished work is recovered as after a crash
             self._note_failures()
             recover()
 
@@ -169,12 +175,32 @@ class Router(Actor):
             self._lose_runtime(f"the sidecar died: {status.error}")
         elif status.state == "failed":
             self._drop_everything(Unavailable(self._failures["core"]))
+            self.begin_epoch()
         else:
             commons.link.attach(None)
         self._note_failures()
 
+    def begin_epoch(self) -> None:
+        """Disown all unfinished work, so that it is recovered as after a crash."""
+        commons = self._commons
+        commons.env.epoch = new_id()
+        if commons.epoch_changed:
+            commons.epoch_changed(commons.env.epoch)
+
+    def fence(self) -> None:
+        self._commons.fenced = True
+        self._lose_runs("the host lost its lease on the store")
+
+    def unfence(self) -> None:
+        self._commons.fenced = False
+        for session_id in list(self.sessions):
+            self.refresh(session_id)
+
     def _lose_runtime(self, cause: str) -> None:
         self._commons.runtime = None
+        self._lose_runs(cause)
+
+    def _lose_runs(self, cause: str) -> None:
         for session in self.sessions.values():
             session.delivery.invoke(session.delivery.lose, cause)
 

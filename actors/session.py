@@ -10,10 +10,11 @@ from turnkeeper.actors.audience import Audience
 from turnkeeper.actors.calls import Call
 from turnkeeper.actors.commons import Commons
 from turnkeeper.actors.delivery import DeliveryActor
-from turnkeeper.actors.link import WITHDRAWN
-from turnkeeper.models.commands import Checkpoint, Halt, Tick, Wait, Watch
+from turnkeeper.actors.stream import Stream, segment_of
+from turnkeeper.models.commands import Checkpoint, Halt, Refresh, Tick, Wait, Watch
 from turnkeeper.models.errors import StoreError, TurnkeeperError, Unavailable
 from turnkeeper.models.ids import new_id
+from turnkeeper.models.notices import Streamed
 from turnkeeper.models.operations import Load, Loaded, Query
 from turnkeeper.models.protocol import Append, Emit
 from turnkeeper.models.rows import SessionRow
@@ -39,7 +40,7 @@ class SessionActor(Actor):
         self._commons = commons
         self._deferred: deque[Call] = deque()
         self._stalled: list[Call] = []  # patient calls that wait, in order, for the store to work again
-        self._streamed: list[str] = []
+        self._stream = Stream()
         self._checkpoint_timer: Timer | None = None
         self._deadline: float | None = None
         self._deadline_timer: Timer | None = None
@@ -54,8 +55,16 @@ class SessionActor(Actor):
     @property
     def idle(self) -> bool:
         """Whether nothing would be lost by unloading it."""
-        blocked = self.state and self.state.session.blocked in ("capacity", "unavailable")
-        return not (self.busy or blocked or self._deadline is not None or self.audience.watched)
+        if self.state and self.state.session.owner == self._commons.env.epoch:
+            session = self.state.session
+            reporting = self._commons.env.reports_results and session.turns_reported < session.turns_ended
+            if reporting or session.blocked in ("capacity", "unavailable"):
+                return False
+        return not (self.busy or self._deadline is not None or self.audience.watched)
+
+    @property
+    def will_refresh(self) -> bool:
+        return any(call.outdated for call in self._deferred if type(call.command) is Refresh)
 
     def instruct(self, command: object) -> None:
         """Queue a command that needs no reply."""
@@ -75,7 +84,7 @@ class SessionActor(Actor):
     def on_receive(self, call: Call) -> None:
         command = call.command
         if type(command) is Emit and not self._must_follow_a_record():
-            self._stream(command)
+            self._emit(command)
         elif len(self._deferred) + len(self._stalled) >= self._commons.env.limits.pending_calls and self._no_room(call):
             full = Unavailable(f"too many calls wait for session {self.id!r}; slow down, or see Limits.pending_calls")
             self._commons.calls.finish(call, full)
@@ -108,12 +117,20 @@ class SessionActor(Actor):
             call.took_effect = True
             self.delivery.invoke(self.delivery.abort, turn.run)
 
-    def _stream(self, emit: Emit) -> None:
-        if self.state and self.state.running(emit.run):
-            self._streamed.append(emit.text)
+    def _emit(self, emit: Emit) -> None:
+        state, relay = self.state, self._commons.relay
+        if state and state.running(emit.run):
+            if relay:
+                relay(Streamed(self.id, segment_of(state) or "", self._stream.length, emit.text))
+            self._stream.add(emit.text)
             self.audience.publish("delta", {"text": emit.text})
             if self._checkpoint_timer is None:
                 self._checkpoint_timer = self.later(CHECKPOINT_AFTER, self._checkpoint)
+
+    def relayed(self, delta: Streamed) -> None:
+        """Take in text from the host that runs the turn."""
+        if text := self._stream.relayed(self.state, delta):
+            self.audience.publish("delta", {"text": text})
 
     # Deciding
 
@@ -129,54 +146,93 @@ class SessionActor(Actor):
                 self._handle(call)
 
     def _handle(self, call: Call) -> None:
-        commons, command = self._commons, call.command
-        if self.state is None:
-            commons.link.submit(Load(self.id), partial(self.invoke, self._loaded, call))
+        state, command = self.state, call.command
+        if state is None or call.outdated:
+            load = Load(self.id, state.known() if state else None)
+            self._commons.link.submit(load, partial(self.invoke, self._loaded, call))
         elif type(command) is Emit:
-            self._stream(command)
+            self._emit(command)
             self.current = None
         elif type(command) is Wait and command.id in self.audience.recent:
             self._finish(call, self.audience.recent[command.id])
         else:
-            blocked = commons.blocked(self.id)
-            decision = Decision(self.state, commons.env, time.time(), new_id(), blocked, self._streamed, call.recalled)
-            try:
-                decide(decision, command)
-            except Missing as missing:
-                commons.link.submit(missing.query, partial(self.invoke, self._recalled, call, missing.query))
-            except TurnkeeperError as error:
-                self._finish(call, error.with_traceback(None))
-            else:
-                self._commit(call, decision)
+            self._decide(call, state)
 
-    def _commit(self, call: Call, decision: Decision) -> None:
-        used = len(self._streamed) if decision.used_stream else 0
-        if decision.change is None:
-            self._apply(call, decision, used)
+    def _decide(self, call: Call, state: State) -> None:
+        commons = self._commons
+        blocked, tail = commons.blocked(self.id), self._stream.tail
+        decision = Decision(state, commons.env, time.time(), new_id(), blocked, tail, call.recalled)
+        try:
+            decide(decision, call.command)
+        except Missing as missing:
+            commons.link.submit(missing.query, partial(self.invoke, self._recalled, call, missing.query))
             return
-        if self._commons.capacity and decision.session.running:
-            self._note_capacity(decision.state)  # the slot is taken before another session decides
-        call.job = self._commons.link.submit(decision.change, partial(self.invoke, self._stored, call, decision, used))
+        except TurnkeeperError as error:
+            if not self._confirm_first(call):
+                self._finish(call, error.with_traceback(None))
+            return
+        used = len(tail) if decision.used_stream else 0
+        if decision.change:
+            if commons.capacity and decision.session.running:
+                self._note_capacity(decision.state)  # the slot is taken before another session decides
+            call.job = commons.link.submit(decision.change, partial(self.invoke, self._stored, call, decision, used))
+        elif type(decision.reply) is Pending or not self._confirm_first(call):
+            self._apply(call, decision, used)
+
+    def _confirm_first(self, call: Call) -> bool:
+        """A commit proves that the state was current. On a shared store, an answer without one needs a read."""
+        doubtful = self._commons.env.shared and call.reply is not None and not call.confirmed
+        if doubtful:
+            self._try_again(call, outdated=True)
+        return doubtful
 
     # What the store answers
 
-    def _loaded(self, call: Call, outcome: Loaded | TurnkeeperError) -> None:
-        if isinstance(outcome, TurnkeeperError):
-            self._refused(call, outcome)
+    def _loaded(self, call: Call, loaded: Loaded | TurnkeeperError) -> None:
+        if isinstance(loaded, TurnkeeperError):
+            self._refused(call, loaded)
             return
-        state = self.state = State.of(outcome, SessionRow(self.id, new_id()))
-        self._try_again(call)
-        if state.session.owner is not None:
-            state.orphaned = "rebuilt" if state.session.owner == self._commons.env.epoch else "restarted"
+        before, env = self.state, self._commons.env
+        call.confirmed = True
+        self._try_again(call, outdated=False)
+        if before and loaded.rows is None:
+            state = before
+        else:
+            call.recalled = None
+            state = self._adopt(before, loaded, announce=type(call.command) is Refresh)
+        owner = state.session.owner
+        if owner == env.epoch:
+            state.orphaned = "rebuilt" if before is None else before.orphaned
+        elif owner is not None:
+            state.orphaned = None if loaded.owner_alive or env.closing or self._commons.fenced else "restarted"
+        if state.orphaned or (state is not before and owner == env.epoch):
             self._deferred.appendleft(Call(self.id, Tick()))
         self._work()
+
+    def _adopt(self, before: State | None, loaded: Loaded, *, announce: bool) -> State:
+        state = self.state = State.of(loaded, SessionRow(self.id, new_id()))
+        if before:
+            if (
+                before.offering
+                and before.offering.message_id in state.queue
+                and segment_of(before) == segment_of(state)
+            ):
+                state.offering = before.offering
+            self.audience.catch_up(before, state, loaded)
+            self.audience.fail_if_stalled(state)
+            self._follow(before, state)
+        elif announce and self._commons.host_feed.readers:
+            self._commons.host_feed.publish("session", state.session.info())
+        if text := self._stream.caught_up(before, state):
+            self.audience.publish("delta", {"text": text})
+        return state
 
     def _recalled(self, call: Call, query: Query, outcome: Any) -> None:
         if isinstance(outcome, TurnkeeperError):
             self._refused(call, outcome)
         else:
             call.recalled = (call.recalled or {}) | {query: outcome}
-            self._try_again(call)
+            self._try_again(call, outdated=self._commons.env.shared)  # it may be newer than the state
             self._work()
 
     def _stored(self, call: Call, decision: Decision, used: int, outcome: Any) -> None:
@@ -186,13 +242,11 @@ class SessionActor(Actor):
             return
         call.job = None
         self._note_capacity(decision.before)
-        if outcome is False:
-            raise Unavailable(f"session {self.id!r} was changed behind this host's back")
-        if outcome is WITHDRAWN:
-            self.current = None
-            self._work()
-        else:
+        if isinstance(outcome, TurnkeeperError):
             self._refused(call, outcome)
+        else:  # another host wrote first, or the call has expired and is dropped next
+            self._try_again(call, outdated=True)
+            self._work()
 
     def _refused(self, call: Call, error: TurnkeeperError) -> None:
         if not isinstance(error, StoreError):
@@ -212,7 +266,8 @@ class SessionActor(Actor):
         self._stalled.clear()
         self._work()
 
-    def _try_again(self, call: Call) -> None:
+    def _try_again(self, call: Call, *, outdated: bool) -> None:
+        call.outdated = outdated
         self.current = None
         self._deferred.appendleft(call)
 
@@ -222,7 +277,10 @@ class SessionActor(Actor):
         before, state, change = decision.before, decision.state, decision.change
         self.state = state
         if decision.used_stream:
-            self._forget_streamed(used if before.turn and state.running(before.turn.run) else None)
+            self._stream.consume(used, before, state)
+            if self._checkpoint_timer and not self._stream.tail:
+                self._checkpoint_timer.cancel()
+                self._checkpoint_timer = None
         if decision.erase:
             self.audience.erase(self.id)
         if change:
@@ -235,12 +293,12 @@ class SessionActor(Actor):
             self.current = call.job = None
             self.audience.park(call, reply)
         else:
-            self._finish(call, self.audience.view(state, self._streamed) if type(call.command) is Watch else reply)
+            self._finish(call, self.audience.view(state, self._stream.tail) if type(call.command) is Watch else reply)
 
     def _follow(self, before: State, state: State) -> None:
         """Bring the agent, the timers and the host's slots in line with `state`."""
         commons, session = self._commons, state.session
-        if state.turn is not before.turn or state.offering is not before.offering:
+        if state.turn is not before.turn or state.offering is not before.offering or before.orphaned:
             self.delivery.tell(state)
         if commons.capacity:
             self._note_capacity(state)
@@ -265,12 +323,6 @@ class SessionActor(Actor):
     def _finish(self, call: Call, outcome: object) -> None:
         self.current = None
         self._commons.calls.finish(call, outcome)
-
-    def _forget_streamed(self, count: int | None) -> None:
-        del self._streamed[:count]
-        if not self._streamed and self._checkpoint_timer:
-            self._checkpoint_timer.cancel()
-            self._checkpoint_timer = None
 
     def _checkpoint(self) -> None:
         self._checkpoint_timer = None

@@ -10,10 +10,12 @@ from turnkeeper.actors.calls import Call, PendingCalls
 from turnkeeper.actors.capacity import Capacity
 from turnkeeper.actors.commons import Commons, RunHooks, Runtime
 from turnkeeper.actors.link import Core, StoreLink
+from turnkeeper.actors.peers import PeersActor
 from turnkeeper.actors.router import Router
 from turnkeeper.models.commands import Tick
 from turnkeeper.models.errors import HostClosed, TurnStopped
 from turnkeeper.models.limits import RestartPolicy
+from turnkeeper.models.notices import Presence, PresenceListener
 from turnkeeper.models.operations import ListOrphans
 from turnkeeper.models.protocol import Reply, TurnCall
 from turnkeeper.models.rules import Environment
@@ -34,7 +36,12 @@ class ChildSpec(Generic[C]):
 
 class ActorSystem:
     def __init__(
-        self, env: Environment, policy: RestartPolicy, hooks: RunHooks, results_owed: Callable[[str], None]
+        self,
+        env: Environment,
+        policy: RestartPolicy,
+        hooks: RunHooks,
+        results_owed: Callable[[str], None],
+        join: Callable[[PresenceListener], Presence] | None,
     ) -> None:
         self._dispatcher = dispatcher = Dispatcher("sessions")
         self._policy = policy
@@ -48,6 +55,8 @@ class ActorSystem:
         if limits.running_turns is not None:
             commons.capacity = Capacity(limits.running_turns, self.router.wake)
         self.host_feed = commons.host_feed
+        self._env = env
+        self._presence = PeersActor(commons, self.router, join, self._router_crashed).presence if join else None
         self.supervisors: dict[str, SupervisorActor[Any]] = {}
 
     def send(self, call: Call) -> None:
@@ -66,6 +75,8 @@ class ActorSystem:
         router = self.router
         self._dispatcher.start()
         self._supervise("core", core, lambda child: router.invoke(router.attach_core, child, self._recover))
+        if self._presence:
+            self._presence.start(self._env.epoch)
         if isinstance(runtime, ChildSpec):
             self._supervise("sidecar", runtime, partial(router.invoke, router.attach_runtime))
         else:
@@ -90,6 +101,8 @@ class ActorSystem:
         self._dispatcher.stop()
         if sidecar := self.supervisors.get("sidecar"):
             sidecar.close()
+        if self._presence:
+            self._presence.close(self._limits.call_timeout)  # no agent runs here now, so others may take over
         if core := self.supervisors.get("core"):
             # A hung writer must not hang the close, but it keeps the store's lock for as long as it lives.
             core.close(self._limits.call_timeout, then=after_core)

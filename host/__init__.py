@@ -2,7 +2,7 @@
 
 from turnkeeper.events import AsyncEvents, Events
 from turnkeeper.host import AsyncHost, Host
-from turnkeeper.inspector import Inspector
+from turnkeeper.inspector import Inspector, copy_store
 from turnkeeper.models.errors import (
     Busy,
     Conflict,
@@ -97,4 +97,5 @@ __all__ = [
     "TurnkeeperError",
     "Unavailable",
     "Unsupported",
+    "copy_store",
 ]

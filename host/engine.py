@@ -6,7 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 from turnkeeper.actors.commons import Runtime
 from turnkeeper.actors.system import ActorSystem, ChildSpec
@@ -26,7 +27,7 @@ from turnkeeper.runtime.turn import Agent
 from turnkeeper.services import ServiceOptions, Services
 
 if TYPE_CHECKING:
-    from turnkeeper.models.store.location import Location
+    from turnkeeper.models.store.location import Location, SharedLocation
 
 
 class Engine:
@@ -70,6 +71,7 @@ class Engine:
             on_result is not None,
             self.services.default_provider,
             self.services.default_model,
+            self.location.shared,
         )
         self._runner: Runner | None = None
         self._reporter: Reporter | None = None
@@ -94,7 +96,9 @@ class Engine:
         if self.phase != "new":
             raise HostClosed("a host opens only once; make a new one")
         self._bridge = bridge
-        self.system = ActorSystem(self._env, self._policy, self.services, self._results_owed)
+        location = cast("SharedLocation", self.location)
+        join = partial(location.presence, self.limits.lease) if location.shared else None
+        self.system = ActorSystem(self._env, self._policy, self.services, self._results_owed, join)
         caller = LoopCaller(self.system, bridge)
         self.services.bind(caller, bridge)
         if self._on_result:

@@ -1,8 +1,8 @@
 """Reads a store without a host, and safely beside a live one."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any, Self
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from turnkeeper.host import sessions_query
 from turnkeeper.models import operations
 from turnkeeper.models.checks import check_id
-from turnkeeper.models.errors import NotFound, TurnkeeperError
+from turnkeeper.models.errors import NotFound
 from turnkeeper.models.records import Entry, SessionInfo, Trace
 from turnkeeper.models.rules import State, views
 from turnkeeper.models.snapshot import PAGE, Snapshot
@@ -81,10 +81,28 @@ class Inspector:
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
-        try:
-            with self._connection.transaction(write=False):
-                yield
-        except TurnkeeperError:
-            raise
-        except Exception as error:
-            raise self._connection.refusal(error) from error
+        with self._connection.explained(), self._connection.transaction(write=False):
+            yield
+
+
+def copy_store(
+    source: "str | os.PathLike[str]",
+    destination: "str | os.PathLike[str]",
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> int:
+    """Copy a whole store into an empty one, all or nothing, and return the number of rows.
+
+    No host may have either SQLite file open. `progress` is given the rows done and the rows in all.
+    """
+    from turnkeeper.models.store.location import locate
+    from turnkeeper.models.store.transfer import copy_rows
+
+    origin, goal = locate(source), locate(destination)
+    with ExitStack() as stack:
+        reader = stack.enter_context(closing(origin.connect_read_only()))
+        for location in (origin, goal):
+            location.acquire(0)  # a live host would go on accepting messages that the copy lacks
+            stack.callback(location.release)
+        writer = stack.enter_context(closing(goal.connect()))
+        with reader.explained(), reader.transaction(write=False):
+            return copy_rows(reader, writer, progress)

@@ -112,6 +112,10 @@ class Tick(msgspec.Struct, frozen=True):
     """Time has passed or the host has changed: do whatever has become possible."""
 
 
+class Refresh(Tick, frozen=True):
+    """A `Tick`, after reading what other hosts have written."""
+
+
 class Checkpoint(msgspec.Struct, frozen=True):
     """Store the text that was streamed since the last checkpoint."""
 

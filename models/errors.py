@@ -102,6 +102,12 @@ class StoreUnusable(StoreError):
     """A `StoreError` that trying again cannot cure: the store is damaged, foreign or too new."""
 
 
+class StoreAway(TurnkeeperError):
+    """The connection to the store was lost. No caller sees this: the operation is sent again."""
+
+    code = "store_away"
+
+
 class HostClosed(TurnkeeperError):
     """The host is closed or closing."""
 

@@ -38,16 +38,33 @@ class SessionQuery(Query, frozen=True):
     session_id: str
 
 
+class Known(msgspec.Struct, frozen=True):
+    """How far a host has followed a session that others write to."""
+
+    key: str
+    commit_id: str
+    places: int
+    turns_ended: int
+    messages: tuple[str, ...]
+    requests: tuple[str, ...]
+
+
 class Loaded(msgspec.Struct):
-    """All that is live in a session. `session` is `None` if it was never stored."""
+    """`rows` are all that is live in a session, or `None` if it is as known. `session` is `None` if not stored.
+
+    `past` has the other rows that changed since what was known. It is not `whole` if they were too many.
+    """
 
     session: SessionRow | None
-    rows: list[Row] = []
+    rows: list[Row] | None = []
     owner_alive: bool = False
+    past: list[Row] = []
+    whole: bool = False
 
 
 class Load(SessionQuery, frozen=True):
     returns = Loaded
+    known: Known | None = None
 
 
 class FindMessages(SessionQuery, frozen=True):
@@ -115,7 +132,14 @@ class ListOrphans(Query, frozen=True):
     returns = list[str]
 
 
+class ListCommits(Query, frozen=True):
+    """The last commit of each of these sessions that is stored."""
+
+    returns = dict[str, str]
+    ids: tuple[str, ...]
+
+
 OPERATIONS: tuple[type[Operation], ...] = (
     *(Change, Load, FindMessages, FindTurn, FindRequest, ReadMessage, ReadTrace, ReadMessageResult),
-    *(ReadTurnResult, ReadTranscript, ReadHistory, ListSessions, ListOrphans),
+    *(ReadTurnResult, ReadTranscript, ReadHistory, ListSessions, ListOrphans, ListCommits),
 )

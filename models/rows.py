@@ -42,6 +42,9 @@ class SessionRow(msgspec.Struct, array_like=True, gc=False):
     """Makes the ids of turns and entries unique, even after a session is deleted and its id used again."""
     version: int = 0
     commit_id: str = ""
+    """The writer's epoch, a dot, and something unique."""
+    overtaken: tuple[str, ...] | None = None
+    """The last commit of each other recent writer, so that it can still tell that its commit landed."""
     owner: str | None = None
     """The epoch of the host that answers for the unfinished work. `None` if there is none."""
     settings: Settings = Settings()

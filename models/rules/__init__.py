@@ -44,6 +44,7 @@ _RULES: dict[type, Callable[[Decision, Any], object]] = {
     commands.Checkpoint: agent.checkpoint,
     commands.Inspect: agent.inspect,
     commands.Tick: lambda decision, command: None,
+    commands.Refresh: lambda decision, command: None,
     commands.Watch: lambda decision, command: None,
     protocol.Take: agent.take,
     protocol.Append: agent.append,

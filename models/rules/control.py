@@ -119,5 +119,5 @@ def configure(decision: Decision, command: Configure) -> Settings:
 def delete(decision: Decision, command: Delete) -> None:
     if decision.session.version:
         decision.erase = decision.used_stream = True
-        decision.session = SessionRow(decision.session.id, decision.commit_id)
+        decision.session = SessionRow(decision.session.id, decision.token)
         decision.state = State(decision.session)

@@ -10,8 +10,10 @@ from turnkeeper.models.errors import TurnStopped
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.operations import Change, FindMessages, Query
 from turnkeeper.models.records import CancelReason, Draft, EntryRole, Message, Result
-from turnkeeper.models.rows import Blocked, DraftRow, EntryRow, MessageRow, RequestRow, Row, TurnRow
+from turnkeeper.models.rows import Blocked, DraftRow, EntryRow, MessageRow, RequestRow, Row, SessionRow, TurnRow
 from turnkeeper.models.rules.state import State
+
+MAX_WRITERS = 32
 
 
 class Environment(msgspec.Struct):
@@ -23,6 +25,8 @@ class Environment(msgspec.Struct):
     reports_results: bool = False
     default_provider: str | None = None
     default_model: str | None = None
+    shared: bool = False
+    """Whether other hosts write to the store."""
     closing: bool = False
     failure: str | None = None
     """Why a child has failed, while one has."""
@@ -45,7 +49,7 @@ class Pending(msgspec.Struct, frozen=True):
 class Decision:
     """Starts as a copy of a state. Ends with the next `state`, the `change` that stores it, and the `reply`.
 
-    `blocked` says why the host cannot start a turn now. `streamed` is the text since the last
+    `token` is unique. `blocked` says why the host cannot start a turn now. `streamed` is the text since the last
     checkpoint; `used_stream` tells whether the decision has dealt with it.
     """
 
@@ -62,7 +66,7 @@ class Decision:
         before: State,
         env: Environment,
         now: float,
-        commit_id: str,
+        token: str,
         blocked: Blocked | None = None,
         streamed: Sequence[str] = (),
         recalled: Mapping[Query, Any] | None = None,
@@ -72,7 +76,7 @@ class Decision:
         self.session = self.state.session
         self.env = env
         self.now = now
-        self.commit_id = commit_id
+        self.token = token
         self.blocked = blocked
         self.streamed = streamed
         self._recalled = recalled or {}
@@ -224,9 +228,19 @@ class Decision:
         unfinished = state.turn or state.queue or state.requests or session.turns_reported < session.turns_ended
         session.owner = (session.owner or self.env.epoch) if unfinished else None
         if self.erase:
-            self.change = Change(replace(before, commit_id=self.commit_id), before.commit_id, [], erase=True)
+            self.change = Change(replace(before, commit_id=self.token), before.commit_id, [], erase=True)
         elif self._rows or self._drop_chunks or session != before:
             session.version += 1
-            session.commit_id = self.commit_id
+            session.commit_id = f"{self.env.epoch}.{self.token}"
+            if self.env.shared and before.version:
+                session.overtaken = _overtaken(before, self.env.epoch)
             rows = list(self._rows.values())
             self.change = Change(session, before.commit_id, rows, self._drop_chunks, False, self._size)
+
+
+def _overtaken(before: SessionRow, epoch: str) -> tuple[str, ...] | None:
+    writer = before.commit_id.partition(".")[0]
+    if writer == epoch:
+        return before.overtaken
+    others = [id for id in before.overtaken or () if id.partition(".")[0] not in (writer, epoch)]
+    return (*others, before.commit_id)[-MAX_WRITERS:]

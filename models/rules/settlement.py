@@ -108,8 +108,9 @@ def _finish(decision: Decision, turn: TurnRow, status: TurnStatus, error: str | 
     messages = tuple([row.message(state.drafts.pop(id)) for id, row in state.inputs.items()])
     decision.results += (Result(session.id, messages, turn.info(), reply if completed else None),)
     state.inputs, state.reply = {}, None
-    if session.turns_reported == session.turns_ended and not decision.env.reports_results:
-        session.turns_reported += 1
+    if session.turns_reported == session.turns_ended:
+        session.owner = decision.env.epoch  # whoever ends a turn reports it
+        session.turns_reported += not decision.env.reports_results
     session.turns_ended += 1
 
     if completed:

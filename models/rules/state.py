@@ -5,7 +5,7 @@ from typing import Literal, Self
 import msgspec
 from msgspec.structs import replace
 
-from turnkeeper.models.operations import Loaded
+from turnkeeper.models.operations import Known, Loaded
 from turnkeeper.models.records import Draft, Message
 from turnkeeper.models.rows import ChunkRow, DraftRow, EntryRow, MessageRow, RequestRow, SessionRow, TurnRow
 
@@ -47,7 +47,7 @@ class State(msgspec.Struct):
         """The state that stored rows add up to."""
         state = cls(loaded.session or blank)
         messages: dict[str, MessageRow] = {}
-        for row in loaded.rows:
+        for row in loaded.rows or ():
             match row:
                 case MessageRow():
                     messages[row.id] = row
@@ -69,6 +69,11 @@ class State(msgspec.Struct):
         state.inputs = {id: messages[id] for id in state.turn.inputs} if state.turn else {}
         state.sort_queue()
         return state
+
+    def known(self) -> Known:
+        session = self.session
+        messages = (*self.queue, *self.sending)
+        return Known(session.key, session.commit_id, session.places, session.turns_ended, messages, (*self.requests,))
 
     def copy(self) -> "State":
         return State(

@@ -31,13 +31,20 @@ def _start_next(decision: Decision) -> None:
         session.blocked = None
     elif not waiting and state.requests:
         session.blocked = "plan"
-    elif session.owner not in (None, epoch) and (decision.blocked or session.turns_reported < session.turns_ended):
-        pass  # the host that owns the session will start it, and report its results in order
-    elif decision.blocked:
-        session.blocked = decision.blocked
+    elif session.owner not in (None, epoch) and _stays_with_its_owner(decision):
+        session.blocked = session.blocked if session.blocked in ("capacity", "unavailable") else "unavailable"
     else:
-        session.blocked, session.owner = None, epoch
-        _start(decision, state.turn or _open_next(decision))
+        session.blocked, session.owner = decision.blocked, epoch
+        if not decision.blocked:
+            _start(decision, state.turn or _open_next(decision))
+
+
+def _stays_with_its_owner(decision: Decision) -> bool:
+    """Between turns a session moves to whichever host can start it, unless the owner is still at work on it."""
+    session = decision.session
+    if decision.env.reports_results and session.turns_reported < session.turns_ended:
+        return True  # two hosts would report the same result
+    return decision.blocked is not None and session.blocked in ("capacity", "unavailable")
 
 
 def _start(decision: Decision, turn: TurnRow) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from turnkeeper.models.operations import Loaded
 from turnkeeper.models.records import Draft, Message
 from turnkeeper.models.rows import DraftRow, EntryRow, MessageRow, RequestRow, Row, TurnRow
 from turnkeeper.models.rules.state import State
@@ -21,6 +22,13 @@ def snapshot(state: State, streamed: Iterable[str] = (), cursor: str = "") -> Sn
         settings=state.session.settings,
         cursor=cursor,
     )
+
+
+def changed_rows(before: State, loaded: Loaded) -> list[Row]:
+    """What other hosts wrote since `before`, in an order that `events` can show."""
+    # The entry among the live rows is the turn's reply, which is also in the past if it is new.
+    live = [row for row in loaded.rows or () if not isinstance(row, EntryRow)]
+    return [row for row in loaded.past + live if not (isinstance(row, MessageRow) and before.live(row.id) == row)]
 
 
 def events(before: State, after: State, rows: list[Row]) -> Iterator[tuple[EventKind, object]]:

@@ -1,10 +1,10 @@
 """Runs a batch of operations: all of its changes in one commit, then its queries."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
-from turnkeeper.models.errors import TurnkeeperError
+from turnkeeper.models.errors import StoreAway, TurnkeeperError
 from turnkeeper.models.operations import Change, Operation, Query
 from turnkeeper.models.store.connection import Connection
 from turnkeeper.models.store.reads import read
@@ -12,10 +12,16 @@ from turnkeeper.models.store.writes import commit
 
 
 def run_batch(connection: Connection, batch: Sequence[Operation]) -> list[Any]:
-    """The outcome of each operation. If this raises, the connection is lost and any change may have landed."""
+    """The outcome of each operation. If this raises, or they are `StoreAway`, any change may have landed."""
     changes = [operation for operation in batch if isinstance(operation, Change)]
-    stored = iter(_commit_all(connection, changes) if changes else ())
-    return [_answer(connection, operation) if isinstance(operation, Query) else next(stored) for operation in batch]
+    queries = [operation for operation in batch if isinstance(operation, Query)]
+    try:
+        connection.reconnect_if_lost()
+        stored = iter(_commit_all(connection, changes) if changes else ())
+        answers = iter(_answer_all(connection, queries) if queries else ())
+    except StoreAway as away:
+        return [away] * len(batch)
+    return [next(stored if isinstance(operation, Change) else answers) for operation in batch]
 
 
 def _commit_all(connection: Connection, changes: list[Change]) -> Sequence[bool | TurnkeeperError]:
@@ -39,10 +45,18 @@ def _commit_alone(connection: Connection, change: Change) -> bool | TurnkeeperEr
         return connection.refusal(error)
 
 
+def _answer_all(connection: Connection, queries: list[Query]) -> list[Any]:
+    try:
+        # Only on a shared store can anyone write between two of a query's statements.
+        with connection.transaction(write=False) if connection.shared else nullcontext():
+            return [_answer(connection, query) for query in queries]
+    except Exception as error:
+        refusal = connection.refusal(error)
+    return [refusal] if len(queries) == 1 else [_answer_all(connection, [query])[0] for query in queries]
+
+
 def _answer(connection: Connection, query: Query) -> Any:
     try:
         return read(connection, query)
     except TurnkeeperError as error:
         return error.with_traceback(None)
-    except Exception as error:
-        return connection.refusal(error)

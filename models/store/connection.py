@@ -6,10 +6,14 @@ from typing import Any, ClassVar, TypeVar
 
 import peewee
 
-from turnkeeper.models.errors import TurnkeeperError
+from turnkeeper.models.errors import StoreAway, StoreError, TurnkeeperError
+from turnkeeper.models.operations import Change
 from turnkeeper.models.store.codec import codec_for
 
 R = TypeVar("R")
+
+# Each statement gives up the interpreter's lock and must win it back, which costs more than its rows do.
+ROWS_PER_STATEMENT = 64
 
 Statement = Callable[..., Any]
 """Builds a peewee query from a placeholder, which stands for each parameter in turn, and any `shape`."""
@@ -24,10 +28,11 @@ class Connection:
     begin_read: ClassVar[str] = "BEGIN"
     _compiled: ClassVar[dict[object, str]] = {}
 
-    def __init__(self, database: peewee.Database) -> None:
-        self.database = database
-        # peewee's own `execute_sql` would log the parameters, which hold prompts.
-        self.execute: Callable[..., Any] = database.connection().execute
+    database: peewee.Database
+
+    def execute(self, sql: str, params: Sequence[Any] = ()) -> Any:
+        """Run `sql` on the driver. peewee's own `execute_sql` would log the parameters, which hold prompts."""
+        raise NotImplementedError
 
     def run(self, statement: Statement, params: Sequence[Any] = (), *shape: Any) -> Any:
         return self.execute(self.sql(statement, *shape), params)
@@ -43,7 +48,10 @@ class Connection:
             query = statement(peewee.SQL(self.database.param), *shape)
             sql, constants = self.database.get_sql_context().sql(query).query()
             assert not constants, "a statement takes all its values through the placeholder"
-            self._compiled[key] = sql
+            sql = self._compiled[key] = self.finish_sql(sql)
+        return sql
+
+    def finish_sql(self, sql: str) -> str:
         return sql
 
     def rows(self, row_type: type[R], statement: Statement, *params: Any) -> list[R]:
@@ -62,13 +70,36 @@ class Connection:
             self.roll_back()
             raise
 
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """For work that is not tried again: raise any failure as a Turnkeeper error."""
+        try:
+            yield
+        except TurnkeeperError:
+            raise
+        except Exception as error:
+            try:
+                refusal = self.refusal(error)
+            except StoreAway as away:
+                refusal = StoreError(f"the connection to the store was lost: {away}")
+            raise refusal from error
+
     def roll_back(self) -> None:
         """Undo the open transaction, if the database has not already."""
         raise NotImplementedError
 
     def refusal(self, error: Exception) -> TurnkeeperError:
-        """What to tell the caller whose operation raised `error`. Raises if the connection cannot go on."""
+        """What to tell the caller whose operation raised `error`. Raises if the connection is lost."""
         raise NotImplementedError
+
+    def reconnect_if_lost(self) -> None:
+        """Raises `StoreAway` if that fails."""
+
+    def lift_timeouts(self) -> None:
+        """Let the open transaction take as long as it needs."""
+
+    def announce(self, changes: Sequence[Change]) -> None:
+        """Tell other hosts of `changes`, if the open transaction commits."""
 
     def scrub(self) -> None:
         """Rid the files of deleted rows, where the database allows."""

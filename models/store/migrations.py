@@ -1,10 +1,11 @@
 """Brings a store to the present schema. A released migration is never changed; a new one is added."""
 
+import secrets
 from collections.abc import Callable, Sequence
 
 import peewee
 
-from turnkeeper.models.errors import StoreUnusable
+from turnkeeper.models.errors import StoreError, StoreUnusable
 from turnkeeper.models.store import tables
 from turnkeeper.models.store.connection import Connection
 
@@ -30,12 +31,23 @@ def stored_version(connection: Connection, name: str, migrations: Sequence[Migra
     return version
 
 
+def require_latest(connection: Connection, name: str) -> None:
+    """For readers, who cannot migrate."""
+    version = stored_version(connection, name)
+    if version == 0:
+        raise StoreError(f"{name} holds no store: no host has used it yet")
+    if version <= len(MIGRATIONS):
+        raise StoreError(f"{name} has the older schema version {version}; open it once with a Host to upgrade it")
+
+
 def migrate(connection: Connection, name: str, migrations: Sequence[Migration] = MIGRATIONS) -> None:
     """Call this inside a write transaction, so that a crash leaves the old version whole."""
     version, latest = stored_version(connection, name, migrations), len(migrations) + 1
     if version == 0:
         _create_tables(connection)
-        connection.execute(f"INSERT INTO meta (name, value) VALUES ('version', {latest})")
+        connection.execute(
+            f"INSERT INTO meta (name, value) VALUES ('version', {latest}), ('channel', {secrets.randbits(63)})"
+        )
     elif version < latest:
         for migration in migrations[version - 1 :]:
             migration(connection)
@@ -44,7 +56,7 @@ def migrate(connection: Connection, name: str, migrations: Sequence[Migration] =
 
 def _create_tables(connection: Connection) -> None:
     database = connection.database
-    models: list[type[peewee.Model]] = [tables.Meta, *tables.TABLE_OF.values()]
+    models: list[type[peewee.Model]] = [tables.Meta, tables.Host, *tables.TABLE_OF.values()]
     for table in models:
         clustered = isinstance(database, peewee.SqliteDatabase) and table in tables.SMALL_ROWS
         options = type("Meta", (), {"database": database, "without_rowid": clustered})

@@ -1,6 +1,6 @@
 """Answers queries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from turnkeeper.models import operations as ops
@@ -17,9 +17,10 @@ from turnkeeper.models.rows import (
     TurnRow,
     moment,
 )
+from turnkeeper.models.snapshot import PAGE
 from turnkeeper.models.store import statements
 from turnkeeper.models.store.codec import codec_for
-from turnkeeper.models.store.connection import Connection
+from turnkeeper.models.store.connection import ROWS_PER_STATEMENT, Connection
 
 StoredMessage = tuple[MessageRow, DraftRow]
 
@@ -29,16 +30,24 @@ def read(connection: Connection, query: ops.Query) -> Any:
 
 
 def load(connection: Connection, query: ops.Load) -> ops.Loaded:
-    id = query.session_id
-    session = connection.row(SessionRow, statements.session, id)
+    session, known = connection.row(SessionRow, statements.session, query.session_id), query.known
     if session is None:
-        return ops.Loaded(None)
-    rows: list[Row] = []
-    if session.turns_ended:
-        rows.append(_turn(connection, id, session.turn_id(session.turns_ended)))
-    if session.owner is None:
-        return ops.Loaded(session, rows)
+        return ops.Loaded(None, None if known and not known.commit_id else [])
+    loaded = ops.Loaded(session, None)
+    if session.owner is not None and connection.shared:
+        loaded.owner_alive = bool(connection.run(statements.host, (session.owner,)).fetchall())
+    if known is None or known.commit_id != session.commit_id:
+        loaded.rows = _live_rows(connection, session)
+        if known and (known.key == session.key or not known.commit_id):
+            loaded.past, loaded.whole = _past_rows(connection, session, known, loaded.rows)
+    return loaded
 
+
+def _live_rows(connection: Connection, session: SessionRow) -> list[Row]:
+    id = session.id
+    rows: list[Row] = [_turn(connection, id, session.turn_id(session.turns_ended))] if session.turns_ended else []
+    if session.owner is None:
+        return rows
     messages = list(map(_stored_message, connection.run(statements.unfinished_messages, (id,)).fetchall()))
     if session.turns_opened > session.turns_ended:
         turn = _turn(connection, id, session.turn_id(session.turns_opened))
@@ -47,8 +56,28 @@ def load(connection: Connection, query: ops.Load) -> ops.Loaded:
         if turn.reply_place:
             rows += connection.rows(EntryRow, statements.entry, id, turn.reply_place)
     rows += [row for pair in messages for row in pair]
-    rows += sorted(connection.rows(RequestRow, statements.live_requests, id), key=lambda row: (len(row.id), row.id))
-    return ops.Loaded(session, rows)
+    return rows + sorted(connection.rows(RequestRow, statements.live_requests, id), key=lambda r: (len(r.id), r.id))
+
+
+def _past_rows(
+    connection: Connection, session: SessionRow, known: ops.Known, live: list[Row]
+) -> tuple[list[Row], bool]:
+    id = session.id
+    still = {row.id for row in live if isinstance(row, MessageRow | RequestRow)}
+    past: list[Row] = []
+    for request in known.requests:
+        if request not in still:
+            past += connection.rows(RequestRow, statements.request, id, request)
+    if max(session.places - known.places, session.turns_ended - known.turns_ended) > PAGE:
+        return past, False
+    for row, stored in _entry_rows(connection, id, known.places + 1, session.places):
+        past += [row, *(stored or ())]
+        still.add(row.id)
+    for pair in find_messages(connection, ops.FindMessages(id, tuple(set(known.messages) - still))):
+        past += pair
+    return past + [
+        _turn(connection, id, session.turn_id(n)) for n in range(known.turns_ended + 1, session.turns_ended)
+    ], True
 
 
 def find_messages(connection: Connection, query: ops.FindMessages) -> list[StoredMessage]:
@@ -130,18 +159,36 @@ def list_sessions(connection: Connection, query: ops.ListSessions) -> list[Sessi
 
 
 def list_orphans(connection: Connection, query: ops.ListOrphans) -> list[str]:
-    return [id for (id,) in connection.run(statements.unfinished_sessions).fetchall()]
+    return [id for (id,) in connection.run(statements.orphaned_sessions).fetchall()]
+
+
+def list_commits(connection: Connection, query: ops.ListCommits) -> dict[str, str]:
+    return {row.id: row.commit_id for row in session_rows(connection, query.ids)}
+
+
+def session_rows(connection: Connection, ids: Iterable[str], *, lock: bool = False) -> Iterator[SessionRow]:
+    """Every writer locks in the same order, so that two batches cannot deadlock."""
+    ordered = sorted(ids)
+    for start in range(0, len(ordered), ROWS_PER_STATEMENT):
+        some = ordered[start : start + ROWS_PER_STATEMENT]
+        yield from map(codec_for(SessionRow).row, connection.run(statements.sessions_among, some, len(some), lock))
 
 
 def entries(connection: Connection, session_id: str, first: int, last: int) -> list[Entry]:
-    codec, found = codec_for(EntryRow), []
-    for record in connection.run(statements.entries_between, (session_id, first, last)).fetchall():
-        row, message = codec.row(record[: codec.width]), None
-        if row.role == "user":
-            stored, draft = _stored_message(record[codec.width :])
-            message = stored.message(draft.draft)
-        found.append(row.entry(message))
-    return found
+    return [
+        row.entry(stored[0].message(stored[1].draft) if stored else None)
+        for row, stored in _entry_rows(connection, session_id, first, last)
+    ]
+
+
+def _entry_rows(
+    connection: Connection, session_id: str, first: int, last: int
+) -> Iterator[tuple[EntryRow, StoredMessage | None]]:
+    codec = codec_for(EntryRow)
+    if first <= last:
+        for record in connection.run(statements.entries_between, (session_id, first, last)).fetchall():
+            row = codec.row(record[: codec.width])
+            yield row, _stored_message(record[codec.width :]) if row.role == "user" else None
 
 
 def _stored_message(record: Sequence[Any]) -> StoredMessage:
@@ -196,4 +243,5 @@ _READERS: dict[type, Callable[[Connection, Any], object]] = {
     ops.ReadHistory: read_history,
     ops.ListSessions: list_sessions,
     ops.ListOrphans: list_orphans,
+    ops.ListCommits: list_commits,
 }

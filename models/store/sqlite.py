@@ -11,7 +11,7 @@ import peewee
 
 from turnkeeper.models.errors import StoreError, StoreLocked, StoreUnusable, TurnkeeperError, Unavailable
 from turnkeeper.models.store.connection import Connection
-from turnkeeper.models.store.migrations import migrate, stored_version
+from turnkeeper.models.store.migrations import migrate, require_latest, stored_version
 from turnkeeper.models.store.tables import TABLE_OF
 
 APPLICATION_ID = 0x544B5052  # "TKPR"
@@ -39,7 +39,8 @@ class SqliteConnection(Connection):
         database = peewee.SqliteDatabase(
             uri, uri=True, thread_safe=False, check_same_thread=False, cached_statements=512
         )
-        super().__init__(database)
+        self.database = database
+        self.execute = database.connection().execute  # type: ignore[method-assign]
 
     def roll_back(self) -> None:
         if self.database.connection().in_transaction:
@@ -104,8 +105,8 @@ class SqliteFile:
         with self._explained():
             connection = self._open("ro")
             try:
-                if not self._check_identity(connection):
-                    raise StoreError(f"{self.name!r} is empty: no host has used it yet")
+                self._check_identity(connection)
+                require_latest(connection, repr(self.name))
             except BaseException:
                 connection.close()
                 raise
@@ -118,11 +119,11 @@ class SqliteFile:
         if self._path.exists() and not self._path.is_file():
             raise StoreError(f"{self.name!r} is a folder or a device; give the path of a file")
 
-    def _check_identity(self, connection: Connection) -> int:
+    def _check_identity(self, connection: Connection) -> None:
         (application,) = connection.execute("PRAGMA application_id").fetchone()
         if application != APPLICATION_ID and (application or connection.database.get_tables()):
             raise StoreUnusable(f"{self.name!r} is another program's database; choose another path")
-        return stored_version(connection, repr(self.name))
+        stored_version(connection, repr(self.name))
 
     def _check_health(self, connection: Connection) -> None:
         if self._path.stat().st_size <= FULL_CHECK_BYTES:

@@ -4,7 +4,7 @@ from typing import Any
 
 from peewee import JOIN, SQL
 
-from turnkeeper.models.store.tables import Chunk, Draft, Entry, Message, Request, Session, Turn
+from turnkeeper.models.store.tables import Chunk, Draft, Entry, Host, Message, Request, Session, Turn
 
 
 def session(value: SQL) -> Any:
@@ -15,8 +15,17 @@ def sessions_after(value: SQL) -> Any:
     return Session.select().where(Session.id > value).order_by(Session.id).limit(value)
 
 
-def unfinished_sessions(value: SQL) -> Any:
-    return Session.select(Session.id).where(SQL('"owner" IS NOT NULL'))
+def sessions_among(value: SQL, count: int, lock: bool) -> Any:
+    query = Session.select().where(Session.id.in_([value] * count))
+    return query.order_by(Session.id).for_update() if lock else query
+
+
+def orphaned_sessions(value: SQL) -> Any:
+    return Session.select(Session.id).where(SQL('"owner" IS NOT NULL'), Session.owner.not_in(Host.select(Host.id)))
+
+
+def host(value: SQL) -> Any:
+    return Host.select(Host.id).where(Host.id == value)
 
 
 def turn(value: SQL) -> Any:

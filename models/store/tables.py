@@ -14,10 +14,17 @@ class JsonText(TextField):
 
 
 class Meta(Model):
-    """The schema's version."""
+    """The schema's version, and the name of the store's notification channel."""
 
     name = TextField(primary_key=True)
     value = BigIntegerField()
+
+
+class Host(Model):
+    """The living hosts of a shared store, by epoch. In SQLite it stays empty: any other host is dead."""
+
+    id = TextField(primary_key=True)
+    expires_at = DoubleField()
 
 
 class Session(Model):
@@ -25,6 +32,7 @@ class Session(Model):
     key = TextField()
     version = BigIntegerField()
     commit_id = TextField()
+    overtaken = JsonText(null=True)
     owner = TextField(null=True)
     settings = JsonText()
     paused = BooleanField()

@@ -8,13 +8,13 @@ from typing import Any
 
 from peewee import SQL
 
-from turnkeeper.models.errors import StoreError, TurnkeeperError
+from turnkeeper.models.errors import StoreError
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.store.codec import codec_for
-from turnkeeper.models.store.connection import Connection
+from turnkeeper.models.store.connection import ROWS_PER_STATEMENT, Connection
 from turnkeeper.models.store.sqlite import SqliteFile
 from turnkeeper.models.store.tables import TABLE_OF
-from turnkeeper.models.store.writes import ROWS_PER_STATEMENT, put_rows
+from turnkeeper.models.store.writes import put_rows
 
 Progress = Callable[[int, int], None]
 """Takes the rows copied so far, and the rows in all."""
@@ -23,19 +23,15 @@ Progress = Callable[[int, int], None]
 def copy_rows(source: Connection, target: Connection, progress: Progress = lambda done, total: None) -> int:
     """Call this inside a read transaction on `source`. The target gets every row, or none."""
     total, done = sum(_count(source, row_type) for row_type in TABLE_OF), 0
-    try:
-        with target.transaction(write=True):
-            if any(_count(target, row_type) for row_type in TABLE_OF):
-                raise StoreError("the destination already holds sessions; copy into an empty store")
-            for row_type in TABLE_OF:
-                with closing(source.stream(all_rows, row_type)) as records:
-                    while some := records.fetchmany(ROWS_PER_STATEMENT):
-                        done += put_rows(target, row_type, list(map(codec_for(row_type).row, some)))
-                        progress(done, total)
-    except TurnkeeperError:
-        raise
-    except Exception as error:
-        raise target.refusal(error) from error
+    with target.explained(), target.transaction(write=True):
+        target.lift_timeouts()
+        if any(_count(target, row_type) for row_type in TABLE_OF):
+            raise StoreError("the destination already holds sessions; copy into an empty store")
+        for row_type in TABLE_OF:
+            with closing(source.stream(all_rows, row_type)) as records:
+                while some := records.fetchmany(ROWS_PER_STATEMENT):
+                    done += put_rows(target, row_type, list(map(codec_for(row_type).row, some)))
+                    progress(done, total)
     return done
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from peewee import EXCLUDED, SQL
@@ -9,11 +10,9 @@ from peewee import EXCLUDED, SQL
 from turnkeeper.models.operations import Change
 from turnkeeper.models.rows import EntryRow, SessionRow
 from turnkeeper.models.store.codec import codec_for
-from turnkeeper.models.store.connection import Connection
+from turnkeeper.models.store.connection import ROWS_PER_STATEMENT, Connection
+from turnkeeper.models.store.reads import session_rows
 from turnkeeper.models.store.tables import Chunk, Session
-
-# Each statement gives up the interpreter's lock and must win it back, which costs more than its rows do.
-ROWS_PER_STATEMENT = 64
 
 
 class Contested(Exception):
@@ -27,25 +26,25 @@ def commit(connection: Connection, changes: Sequence[Change], *, verify: bool) -
     """
     with connection.transaction(write=True):
         verdicts = _verdicts(connection, changes) if verify else [None] * len(changes)
-        _write(connection, [change for change, known in zip(changes, verdicts, strict=True) if known is None])
+        new = [change for change, known in zip(changes, verdicts, strict=True) if known is None]
+        _write(connection, new)
+        connection.announce(new)
     return [known is not False for known in verdicts]
 
 
 def _verdicts(connection: Connection, changes: Sequence[Change]) -> list[bool | None]:
     """`True` for a change that landed before, `False` for one that another overtook, `None` for the rest."""
-    last: dict[str, str] = {}
-    ids = sorted({change.session.id for change in changes})
-    for start in range(0, len(ids), ROWS_PER_STATEMENT):
-        some = ids[start : start + ROWS_PER_STATEMENT]
-        last.update(connection.run(_last_commits, some, len(some), connection.shared).fetchall())
+    stored = {row.id: row for row in session_rows(connection, {c.session.id for c in changes}, lock=connection.shared)}
     verdicts: list[bool | None] = []
     for change in changes:
-        stored = last.get(change.session.id, "")
-        if stored == change.base:
+        row = stored.get(change.session.id)
+        if change.base == (row.commit_id if row else ""):
             verdicts.append(None)
-            last[change.session.id] = change.session.commit_id
+            stored[change.session.id] = change.session
+        elif row is None:
+            verdicts.append(change.erase)
         else:
-            verdicts.append(stored == ("" if change.erase else change.session.commit_id))
+            verdicts.append(change.session.commit_id in (row.commit_id, *(row.overtaken or ())))
     return verdicts
 
 
@@ -61,6 +60,8 @@ def _write(connection: Connection, changes: Sequence[Change]) -> None:
         sessions.append(change.session)
         for row in change.rows:
             by_type[type(row)].append(row)
+    if connection.shared:
+        sessions.sort(key=attrgetter("id"))  # new rows lock in order too
     for row_type, rows in by_type.items():
         if put_rows(connection, row_type, rows) != len(rows):
             raise Contested
@@ -86,11 +87,6 @@ def _upsert(value: SQL, row_type: type, count: int) -> Any:
     if row_type is SessionRow:
         follows = (Session.version + SQL("1") == EXCLUDED.version) & (Session.key == EXCLUDED.key)
     return insert.on_conflict(conflict_target=key, preserve=others, where=follows)
-
-
-def _last_commits(value: SQL, count: int, lock: bool) -> Any:
-    query = Session.select(Session.id, Session.commit_id).where(Session.id.in_([value] * count))
-    return query.order_by(Session.id).for_update() if lock else query
 
 
 def _erase(value: SQL) -> Any:
