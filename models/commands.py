@@ -31,6 +31,8 @@ class Submit(CallerCommand, frozen=True):
     fresh: bool = False
     sender: str | None = None
     hops: int = 0
+    run: str | None = None
+    """The run that must still be going, for a follow-up to its own session."""
 
 
 class SendNow(CallerCommand, frozen=True):

@@ -33,17 +33,19 @@ class NotFound(TurnkeeperError):
     code = "not_found"
 
 
-class Conflict(TurnkeeperError):
-    """The command no longer fits what it names. `reason` says why."""
-
-    code = "conflict"
-
+class _WithReason(TurnkeeperError):
     def __init__(self, reason: str, message: str | None = None) -> None:
         super().__init__(message or reason)
         self.reason = reason
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.reason, str(self))
+
+
+class Conflict(_WithReason):
+    """The command no longer fits what it names. `reason` says why."""
+
+    code = "conflict"
 
 
 class Busy(TurnkeeperError):
@@ -114,6 +116,12 @@ class HostClosed(TurnkeeperError):
     code = "host_closed"
 
 
+class ToolFailed(_WithReason):
+    """A host tool ran and gave no result. `reason` is `raised`, `timeout` or `bad_result`."""
+
+    code = "tool_failed"
+
+
 class TurnStopped(TurnkeeperError):
     """Raised in an agent whose turn is stopping or over. Let it propagate."""
 
@@ -135,7 +143,12 @@ class RetryLater(TurnkeeperError):
         return type(self), (self.after, str(self))
 
 
-_BY_CODE: dict[str, Any] = {kind.code: kind for kind in TurnkeeperError.__subclasses__()}
+_BY_CODE: dict[str, Any] = {
+    kind.code: kind
+    for base in (TurnkeeperError, _WithReason)
+    for kind in base.__subclasses__()
+    if kind is not _WithReason
+}
 
 
 def error_from_dict(data: dict[str, Any]) -> TurnkeeperError:

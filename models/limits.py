@@ -20,7 +20,7 @@ class Limits(Record, frozen=True, kw_only=True):
     retries: int = 5
     """How often one turn may raise `RetryLater`."""
     follow_ups: int = 8
-    """How many turns in a row may each be queued by the one before, with `turn.submit`."""
+    """How many follow-ups a person's turn may queue with `turn.submit`. Its n-th may queue n fewer."""
     pending_calls: int = 4096
     """Calls that wait for one session at once, not counting `wait`."""
     call_timeout: float = 10.0

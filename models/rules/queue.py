@@ -16,6 +16,8 @@ from turnkeeper.models.rules.permissions import has_role, stricter
 
 def submit(decision: Decision, command: Submit) -> MessageRow | Message:
     state, session = decision.state, decision.session
+    if command.run:
+        decision.own_turn(command.run)
     from_person = command.sender is None  # an agent's follow-up must not undo a person's Stop
     if not command.fresh and (found := decision.find(command.id)):
         row, draft = found
@@ -65,7 +67,9 @@ def _check_room(decision: Decision, command: Submit) -> None:
     if waiting >= limits.queue:
         raise QueueFull(f"{waiting} messages already wait; cancel one, try later, or raise Limits.queue")
     if command.hops > limits.follow_ups:
-        raise TooLarge(f"agents have queued {limits.follow_ups} turns in a row; see Limits.follow_ups")
+        raise TooLarge(
+            f"agents have used the {limits.follow_ups} follow-ups that one message allows; see Limits.follow_ups"
+        )
 
 
 def send_now(decision: Decision, command: SendNow) -> MessageRow:
