@@ -90,12 +90,16 @@ class TurnNotice(TurnCall, frozen=True):
 
 
 class Take(TurnCall, frozen=True):
-    """Answered with the turn's inputs past the first `seen`, so a lost answer is given again."""
+    """Answered with the turn's inputs past the first `seen`, so a lost answer is given again.
+
+    `data` goes on the transcript entry of each message that this call executes.
+    """
 
     method = "take"
     returns = list[Message]
     seen: int
     steerable: bool = True
+    data: Any = None
 
 
 class Emit(TurnNotice, frozen=True):

@@ -48,13 +48,15 @@ class Turn:
         """All that this turn has taken, or is answering again after a retry."""
         return list(self._inputs)
 
-    async def take(self) -> list[Message]:
+    async def take(self, *, data: Any = None) -> list[Message]:
         """The input that the agent has not seen yet, after storing that it may now reach the model.
 
+        `data` is stored on that input's transcript entries in the same commit, to say where it went.
         Raises `TurnStopped` if the turn is stopping or over.
         """
         seen = len(self._inputs)
-        unseen: list[Message] = await self._call(protocol.Take(self._run, seen, bool(self.steerable)))
+        take = protocol.Take(self._run, seen, bool(self.steerable), data)
+        unseen: list[Message] = await (self._call(take) if data is None else self._checked(take))
         fresh = unseen[len(self._inputs) - seen :]  # a concurrent `take` may have returned some already
         self._inputs += fresh
         if self._steering:

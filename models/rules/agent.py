@@ -20,7 +20,7 @@ def take(decision: Decision, call: Take) -> list[Message]:
         decision.hand_off(reserved, turn, steering=True)
     if state.sending or not turn.proven:
         for row in list(state.sending.values()):
-            place = decision.append(turn, "user", id=row.id).place
+            place = decision.append(turn, "user", data=call.data, id=row.id).place
             decision.put_message(replace(row, state="executed", place=place, finished_at=decision.now))
         decision.put_turn(replace(turn, proven=True, unproven_starts=0, inputs=tuple(state.inputs)))
     return [state.message(row) for row in list(state.inputs.values())[call.seen :]]

@@ -152,8 +152,12 @@ class PostgresConnection(Connection):
     def __init__(self, location: PostgresDatabase) -> None:
         self._location = location
         self._channel: str | None = None
-        self.database: peewee.Database = _Peewee(location)
-        self.driver: psycopg.Connection[Any] = self.database.connection()
+        self.database = _Peewee(location)
+        self.driver = self._connect()
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        driver: psycopg.Connection[Any] = self.database.connection()
+        return driver
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> Any:
         return psycopg.RawCursor(self.driver).execute(sql, params or None)
@@ -170,7 +174,7 @@ class PostgresConnection(Connection):
         if self.driver.closed:
             self.database.close()
             try:
-                self.driver = self.database.connection()
+                self.driver = self._connect()
             except peewee.PeeweeException as error:
                 raise StoreAway(self._location.explain(error)) from None
 
