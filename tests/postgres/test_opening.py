@@ -1,0 +1,105 @@
+"""Opening a PostgreSQL store, and moving one there."""
+
+import socket
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from tests.postgres.server import server_url
+from tests.support.waiting import PATIENCE
+from turnkeeper import Attachment, Draft, Host, Inspector, InvalidArgument, StoreError, StoreLocked, copy_store
+from turnkeeper.testing import ScriptedAgent
+
+
+def run_sql(store, *statements):
+    schema = store.rpartition("schema=")[2]
+    with psycopg.connect(server_url(), autocommit=True) as connection:
+        for statement in statements:
+            cursor = connection.execute(statement.format(schema=schema))
+        return cursor.fetchall() if cursor.description else None
+
+
+def test_hosts_that_start_together_migrate_once_into_their_own_schema(store, open_host):
+    before = run_sql(store, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda _: open_host(ScriptedAgent()), range(6)))
+    assert run_sql(store, "SELECT value FROM {schema}.meta WHERE name = 'version'") == [(1,)]
+    assert run_sql(store, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == before
+
+
+def test_a_foreign_schema_is_refused_and_left_alone(store):
+    run_sql(store, "CREATE SCHEMA {schema}", "CREATE TABLE {schema}.orders (id int)")
+    with pytest.raises(StoreError, match="not a Turnkeeper store"):
+        Host(store, ScriptedAgent())
+    assert run_sql(store, "SELECT tablename FROM pg_tables WHERE schemaname = '{schema}'") == [("orders",)]
+
+
+def test_a_newer_schema_is_refused(store):
+    Host(store, ScriptedAgent()).close()
+    run_sql(store, "UPDATE {schema}.meta SET value = 99 WHERE name = 'version'")
+    with pytest.raises(StoreError, match="newer schema version 99"):
+        Host(store, ScriptedAgent())
+
+
+def test_inspecting_an_unused_database_creates_nothing(store):
+    with pytest.raises(StoreError, match="holds no store"):
+        Inspector(store)
+    assert run_sql(store, "SELECT 1 FROM pg_namespace WHERE nspname = '{schema}'") == []
+
+
+@pytest.mark.parametrize(
+    ("url", "error"),
+    [
+        ("postgresql://me:{secret}@127.0.0.1:{port}/db", StoreError),
+        ("postgres://me@127.0.0.1:{port}/db?password={secret}", StoreError),
+        ("postgresql://me:{secret}%zz@127.0.0.1:{port}/db", InvalidArgument),
+        ("postgresql://me:x@{secret}@127.0.0.1:{port}/db", InvalidArgument),
+        ("postgresql://me:{secret}/x@127.0.0.1:{port}/db", InvalidArgument),
+        ("postgresql://me:{secret}?x@127.0.0.1:{port}/db", StoreError),
+        ("postgresql://me:{secret}@127.0.0.1:{port}/db?schema=a;b", InvalidArgument),
+        ("postgresql+psycopg://me:{secret}@127.0.0.1:{port}/db", InvalidArgument),
+    ],
+)
+def test_no_error_shows_the_password(url, error):
+    secret = "hunter" + "2-planted"
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(error) as raised:
+            Host(url.format(secret=secret, port=deaf.getsockname()[1]), ScriptedAgent())
+    assert secret not in "".join(traceback.format_exception(raised.value))
+
+
+def test_a_sqlite_store_moves_over_whole(tmp_path, store, open_host):
+    path, agent = tmp_path / "agent.db", ScriptedAgent()
+    gate = agent.hold("held")
+    draft = Draft("nul \0 and \u2028", [Attachment("data:,x", "x.txt", "text/plain")], {"n": [1, None]})
+    with Host(path, agent) as host:
+        chat = host.session("chat")
+        for number in range(70):
+            chat.wait(chat.submit(f"m{number}", id=f"m{number}").id, PATIENCE)
+        chat.submit("held")
+        gate.reached()
+        queued = chat.submit(draft)
+        with pytest.raises(StoreLocked):
+            copy_store(path, store)
+        host.close(grace=0)
+
+    steps = []
+    rows = copy_store(path, store, lambda done, total: steps.append((done, total)))
+    assert steps[-1] == (rows, rows)
+    with Inspector(path) as old, Inspector(store) as new:
+        assert new.snapshot("chat") == old.snapshot("chat")
+        assert new.transcript("chat", limit=1000) == old.transcript("chat", limit=1000)
+        assert new.trace("chat", "m3") == old.trace("chat", "m3")
+        new.backup(tmp_path / "back.db")
+        with Inspector(tmp_path / "back.db") as back:
+            assert (back.snapshot("chat"), back.check()) == (old.snapshot("chat"), [])
+    with pytest.raises(StoreError, match="already holds sessions"):
+        copy_store(path, store)
+
+    chat = open_host(ScriptedAgent()).session("chat")
+    assert chat.snapshot().hold.reason == "restart"
+    assert chat.submit("m3", id="m3").state == "executed"
+    assert chat.wait(queued.id, PATIENCE).messages[0].draft == draft

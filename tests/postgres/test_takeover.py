@@ -1,0 +1,112 @@
+"""What happens to the sessions of a host that dies, freezes or closes."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.puppet import ROOT, Puppet
+from tests.support.waiting import PATIENCE, eventually
+from turnkeeper import Limits, TurnStopped
+from turnkeeper.testing import ScriptedAgent
+
+LEASE = 2.0
+LIMITS = Limits(lease=LEASE)
+
+
+@pytest.fixture
+def victim(store):
+    """A host in another process, and its first turn, which has not yet taken A."""
+    puppet = Puppet()
+    command = [sys.executable, "-m", "tests.postgres.victim", store, puppet.address, str(LEASE)]
+    with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline() == b"ready\n"
+            process.puppet, process.turn = puppet, puppet.next_turn()
+            yield process
+        finally:
+            process.kill()
+    puppet.close()
+
+
+@pytest.mark.parametrize("auto_resume", [False, True])
+def test_a_dead_hosts_turn_is_interrupted_and_its_queue_kept(victim, open_host, watch, auto_resume):
+    agent = ScriptedAgent()
+    chat = open_host(agent, limits=LIMITS, auto_resume=auto_resume).session("chat")
+    watcher = watch(chat)
+    assert victim.turn.texts() == ["A"]
+    victim.turn.emit("half")
+    watcher.until(lambda snapshot: snapshot.reply == "half")
+    victim.kill()
+    assert chat.wait("A", PATIENCE).turn.status == "interrupted"
+    assert (chat.transcript()[1].text, chat.transcript()[1].partial) == ("half", True)
+    if not auto_resume:
+        assert chat.snapshot().hold.reason == "restart"
+    assert chat.wait("B", PATIENCE).reply == "echo: B"
+    assert agent.seen == ["B"]
+
+
+def test_a_turn_that_took_nothing_starts_again_on_one_other_host(victim, open_host):
+    agent = ScriptedAgent()
+    hosts = [open_host(agent, limits=LIMITS, auto_resume=True) for _ in range(2)]
+    victim.kill()
+    eventually(lambda: agent.seen == ["A", "B"])
+    assert hosts[0].session("chat").wait("A", PATIENCE).turn.starts == 2
+
+
+def test_results_that_a_dead_host_owed_are_reported_in_order(victim, open_host):
+    reported = []
+
+    async def on_result(result):
+        reported.append((result.messages[0].text, result.turn.status))
+
+    chat = open_host(ScriptedAgent(), limits=LIMITS, on_result=on_result).session("chat")
+    victim.turn.take()
+    victim.turn.finish("done")
+    assert victim.puppet.next_turn().texts() == ["B"]
+    assert chat.wait("A", PATIENCE).reply == "done"
+    victim.kill()
+    eventually(lambda: len(reported) == 2)
+    assert reported == [("A", "completed"), ("B", "interrupted")]
+
+
+def test_a_frozen_host_is_fenced(victim, open_host):
+    agent = ScriptedAgent()
+    chat = open_host(agent, limits=LIMITS, auto_resume=True).session("chat")
+    turn = victim.turn
+    turn.take()
+    turn.ignore_abort()
+    victim.send_signal(signal.SIGSTOP)
+    late_write = turn.begin("record", "assistant", "from the past")
+    assert chat.wait("B", PATIENCE).reply == "echo: B"
+    victim.send_signal(signal.SIGCONT)
+    assert turn.cancelled.wait(PATIENCE)
+    for late in (late_write, turn.begin("take")):
+        with pytest.raises(TurnStopped):
+            late.result(PATIENCE)
+    assert [entry.text for entry in chat.transcript()] == ["A", "B", "echo: B"]
+
+
+def test_a_host_that_starts_disturbs_no_live_turn(puppet, open_host):
+    chat = open_host().session("chat")
+    a, turn = puppet.held(chat)
+    chat.submit("B")
+    newcomer = open_host()
+    snapshot = newcomer.session("chat").snapshot()
+    assert (snapshot.turn.status, snapshot.hold) == ("running", None)
+    newcomer.close()
+    turn.finish("whole")
+    assert chat.wait(a.id, PATIENCE).reply == "whole"
+
+
+def test_a_host_that_closes_hands_over_without_waiting_for_its_lease(open_host):
+    leaving_agent, agent = ScriptedAgent(), ScriptedAgent()
+    gate = leaving_agent.hold("A")
+    endless = Limits(lease=3600)
+    leaving, staying = open_host(leaving_agent, limits=endless), open_host(agent, limits=endless, auto_resume=True)
+    a, _ = (leaving.session("chat").submit(text) for text in "AB")
+    gate.reached()
+    leaving.close(grace=0)
+    eventually(lambda: agent.seen == ["B"])
+    assert staying.session("chat").wait(a.id, PATIENCE).turn.status == "interrupted"
