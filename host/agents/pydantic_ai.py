@@ -1,0 +1,67 @@
+"""Runs a Pydantic AI agent as a Turnkeeper agent: `Host(store, adapt(agent))`."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from typing import Any
+
+try:
+    from pydantic_ai import UsageLimits
+    from pydantic_ai.agent import AbstractAgent
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "this adapter needs Turnkeeper's 'pydantic-ai' extra: run `pip install '.[pydantic-ai]'` in a clone, "
+        "or `pip install 'turnkeeper[pydantic-ai] @ git+URL'` with the repository's URL",
+        name=error.name,
+    ) from error
+
+from turnkeeper.agents._pydantic_ai_attachments import OpenAttachment
+from turnkeeper.agents._pydantic_ai_models import launched_model
+from turnkeeper.agents._pydantic_ai_run import Options, TurnRun
+from turnkeeper.models.checks import check_choice, check_type
+from turnkeeper.models.errors import InvalidArgument
+from turnkeeper.models.records import Effect
+from turnkeeper.runtime.runner import check_async_function
+from turnkeeper.runtime.turn import Agent, Turn
+
+__all__ = ["adapt"]
+
+
+def adapt(
+    agent: AbstractAgent[Any, Any],
+    *,
+    deps: Any = None,
+    deps_for: Callable[[Turn], Any] | None = None,
+    effects: Mapping[str, Effect] | None = None,
+    open_attachment: OpenAttachment | None = None,
+    usage_limits: UsageLimits | None = None,
+    stream: bool = True,
+) -> Agent:
+    """An agent for `Host`, or for a module that a `Sidecar` names. Its history lives in the transcript.
+
+    Every run gets `deps`, or what the plain or async function `deps_for(turn)` gives. `effects` names the
+    agent's own tools that only `read` or `edit`; any other counts as `execute`. An attachment that is not a
+    `data:` URI is only named to the model, unless `await open_attachment(attachment)` gives its content.
+    """
+    if not isinstance(agent, AbstractAgent):
+        raise InvalidArgument(f"adapt needs a pydantic_ai.Agent, not a {type(agent).__name__}")
+    if deps_for is not None and (deps is not None or not callable(deps_for)):
+        raise InvalidArgument("give either deps, or deps_for as a function that takes the turn")
+    if open_attachment is not None:
+        check_async_function("open_attachment", open_attachment, "attachment")
+    check_type("effects", effects or {}, Mapping)
+    for name, effect in (effects or {}).items():
+        check_choice(f"the effect of {name!r}", effect, Effect)
+    options = Options(dict(effects or {}), open_attachment, usage_limits, stream)
+
+    async def adapted(turn: Turn) -> None:
+        # What fails before the first `take()` leaves the input pending, so the setup comes first.
+        model = await launched_model(turn, turn.launch.provider, turn.launch.model)
+        async with model or nullcontext():
+            turn_deps = deps_for(turn) if deps_for else deps
+            if deps_for and inspect.isawaitable(turn_deps):
+                turn_deps = await turn_deps
+            run = TurnRun(turn, agent, model, turn_deps, options)
+            await (run.compact() if turn.kind == "compact" else run.answer())
+
+    return adapted
