@@ -4,11 +4,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from turnkeeper.actors.link import Core
+from turnkeeper.actors.sidecar import SidecarActor
 from turnkeeper.actors.system import ChildSpec
-from turnkeeper.models.errors import StoreUnusable, Unsupported
+from turnkeeper.models.errors import InvalidArgument, StoreUnusable
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.protocol import Serve
+from turnkeeper.runtime import sidecar_main
 from turnkeeper.runtime.sidecar import Sidecar
+from turnkeeper.supervision.process import ChildUnusable
 
 if TYPE_CHECKING:
     from turnkeeper.models.store.location import Location
@@ -18,12 +21,25 @@ CoreKind = Literal["thread", "process"]
 
 def core_child(kind: CoreKind, location: "Location", limits: Limits, hidden: frozenset[str]) -> ChildSpec[Core]:
     """`hidden` names the environment variables that a child process must not inherit."""
-    from turnkeeper.actors.core import HostCoreActor  # loads peewee, which a sidecar does without
+    # These load peewee, which a sidecar does without.
+    from turnkeeper.actors.core import HostCoreActor
+    from turnkeeper.actors.core_process import CoreProcessActor
 
-    if kind == "process":
-        raise Unsupported("core='process' is not available")
-    return ChildSpec(partial(HostCoreActor, location), lambda error: isinstance(error, StoreUnusable))
+    if sidecar_main.importing:
+        raise InvalidArgument(
+            f"importing {sidecar_main.importing!r} opens a host, which a sidecar must not; "
+            "put that code under `if __name__ == '__main__':`, or the agent in a module of its own"
+        )
+    if kind == "thread":
+        return ChildSpec(partial(HostCoreActor, location), _is_unrecoverable)
+    if location.address == ":memory:":
+        raise InvalidArgument("a ':memory:' store would die with its core; give a file's path, or use core='thread'")
+    return ChildSpec(partial(CoreProcessActor, location, limits, hidden), _is_unrecoverable)
 
 
 def sidecar_child(sidecar: Sidecar, serve: Serve, limits: Limits, hidden: frozenset[str]) -> ChildSpec[Any]:
-    raise Unsupported("sidecars are not available")
+    return ChildSpec(partial(SidecarActor, sidecar, sidecar.program(hidden), serve, limits), _is_unrecoverable)
+
+
+def _is_unrecoverable(error: BaseException) -> bool:
+    return isinstance(error, StoreUnusable | ChildUnusable)

@@ -1,0 +1,111 @@
+"""Host-core as a child process: the host's end, and the child's `main`."""
+
+import os
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial, reduce
+from operator import or_
+from queue import SimpleQueue
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from turnkeeper.actors.remote import ProcessActor
+from turnkeeper.models.errors import InvalidArgument, TurnkeeperError
+from turnkeeper.models.limits import Limits
+from turnkeeper.models.operations import OPERATIONS, Operation
+from turnkeeper.models.protocol import Reply
+from turnkeeper.models.store.batch import run_batch
+from turnkeeper.models.store.connection import Connection
+from turnkeeper.models.store.location import Location, locate
+from turnkeeper.runtime.child import Hello, HostConnection, python_command
+from turnkeeper.runtime.rpc import PROTOCOL, Fault, decode, encode
+from turnkeeper.supervision.actor import OnCrash
+from turnkeeper.supervision.process import Program
+
+# Generous, because a start may have to migrate the store.
+START_TIMEOUT = 600.0
+CLOSE_GRACE = 2.0
+
+_ANY_OPERATION = reduce(or_, OPERATIONS)
+
+
+class CoreHello(Hello, kw_only=True):
+    address: str
+
+
+class Outcome(msgspec.Struct, array_like=True):
+    value: Raw = Raw(b"null")
+    fault: Fault | None = None
+
+
+class CoreProcessActor(ProcessActor):
+    """A `Core`. Each operation is encoded by itself, so that one that cannot cross fails alone."""
+
+    def __init__(self, location: Location, limits: Limits, hidden: frozenset[str], on_crash: OnCrash) -> None:
+        program = Program(
+            "the core",
+            python_command(__name__),
+            {name: value for name, value in os.environ.items() if name not in hidden},
+            heartbeat_timeout=max(1.0, limits.call_timeout / 2),  # so that its successor can still answer in time
+        )
+        hello = CoreHello(protocol=PROTOCOL, address=location.address)
+        super().__init__(program, hello, {}, on_crash, start_timeout=START_TIMEOUT, grace=CLOSE_GRACE)
+
+    def run(self, batch: list[Operation], done: Callable[[list[Any]], None]) -> None:
+        self.invoke(self._send, batch, done)
+
+    def _send(self, batch: list[Operation], done: Callable[[list[Any]], None]) -> None:
+        operations = [_attempt(_raw, operation) for operation in batch]
+        params = [each if isinstance(each, Raw) else None for each in operations]
+        self.call("batch", params, list[Outcome], partial(self._answered, batch, done))
+
+    def _answered(
+        self, batch: list[Operation], done: Callable[[list[Any]], None], answer: list[Outcome] | TurnkeeperError
+    ) -> None:
+        if isinstance(answer, TurnkeeperError):
+            self._process.kill(answer)
+            return
+        done(
+            [
+                outcome.fault.error() if outcome.fault else _attempt(decode, outcome.value, operation.returns)
+                for operation, outcome in zip(batch, answer, strict=True)
+            ]
+        )
+
+
+def _raw(value: object) -> Raw:
+    return Raw(encode(value))
+
+
+def _attempt(convert: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return convert(*args)
+    except InvalidArgument as error:
+        return error
+
+
+def _run(connection: Connection, params: Raw) -> list[Outcome]:
+    batch = [_attempt(decode, each, _ANY_OPERATION) for each in decode(params, list[Raw])]
+    results = iter(run_batch(connection, [each for each in batch if isinstance(each, Operation)]))
+    return [_outcome(next(results) if isinstance(each, Operation) else each) for each in batch]
+
+
+def _outcome(result: object) -> Outcome:
+    value = result if isinstance(result, Exception) else _attempt(_raw, result)
+    return Outcome(fault=Fault.of(value)) if isinstance(value, Exception) else Outcome(value)
+
+
+def main() -> None:
+    batches: SimpleQueue[tuple[Raw, Reply | None] | None] = SimpleQueue()
+    host = HostConnection({"batch": lambda *batch: batches.put(batch)}, lambda: batches.put(None))
+    with closing(host.handshake(CoreHello, lambda hello: locate(hello.address).connect())) as connection:
+        for params, reply in iter(batches.get, None):
+            assert reply
+            try:
+                reply(_run(connection, params))
+            except Exception as error:  # the connection is lost, and the host will start another core
+                reply(error)
+                break
+    host.finish()

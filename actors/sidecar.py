@@ -1,0 +1,147 @@
+"""The host's side of a sidecar: orders go out, and only valid calls for its own runs come in."""
+
+import threading
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from turnkeeper.actors.remote import ProcessActor
+from turnkeeper.models.checks import check_size, text_size
+from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, TurnStopped, describe
+from turnkeeper.models.limits import Limits
+from turnkeeper.models.protocol import (
+    TURN_CALLS,
+    Abort,
+    Append,
+    Emit,
+    End,
+    Order,
+    Reply,
+    Serve,
+    Start,
+    Take,
+    TurnCall,
+    TurnNotice,
+)
+from turnkeeper.models.turn_checks import check_turn_call
+from turnkeeper.runtime.frames import MAX_FRAME
+from turnkeeper.runtime.rpc import PROTOCOL, Handler, decode
+from turnkeeper.runtime.sidecar import Sidecar
+from turnkeeper.runtime.sidecar_main import SidecarHello
+from turnkeeper.supervision.actor import OnCrash
+from turnkeeper.supervision.process import Program
+
+# The child's output is read at most two windows ahead of the sessions that handle it.
+WINDOW_BYTES = 256 * 1024
+
+
+class _Named(msgspec.Struct):
+    run: str
+
+
+class _Stream:
+    """The bytes that the host holds of a run's streamed text."""
+
+    emitted = 0
+    restored = 0
+    """What a refused entry did not replace after all. Kept apart, because another thread counts it."""
+
+
+class SidecarActor(ProcessActor):
+    """A `Runtime` and a `Child`."""
+
+    def __init__(self, sidecar: Sidecar, program: Program, serve: Serve, limits: Limits, on_crash: OnCrash) -> None:
+        self._serve = serve
+        self._limits = limits
+        self._runs: dict[str, _Stream] = {}
+        self._window = 0
+        self._caught_up = threading.Event()
+        self._caught_up.set()
+        max_message = max(MAX_FRAME, 8 * limits.entry_bytes, 8 * limits.draft_bytes)  # a NUL takes six bytes
+        hello = SidecarHello(
+            protocol=PROTOCOL,
+            limits=limits,
+            max_message=max_message,
+            target=sidecar.target,
+            hang_timeout=sidecar.hang_timeout,
+        )
+        handlers: dict[str, Handler] = {
+            kind.method: partial(self._notice if issubclass(kind, TurnNotice) else self._call, kind)
+            for kind in TURN_CALLS
+        }
+        super().__init__(
+            program,
+            hello,
+            handlers,
+            on_crash,
+            start_timeout=sidecar.start_timeout,
+            grace=limits.abort_grace,
+            max_incoming=max_message,
+        )
+
+    def send(self, order: Order) -> None:
+        if type(order) is Start:
+            self._runs[order.run] = _Stream()
+        self.notify(order.method, order)
+
+    def on_unsent(self, params: Any, error: TurnkeeperError) -> None:
+        self._fail(params.run, error)
+
+    def on_read(self, size: int) -> None:
+        super().on_read(size)
+        self._window += size
+        if self._window >= WINDOW_BYTES:
+            self._window = 0
+            while not (self._caught_up.wait(0.05) or self._failure):
+                super().on_read(0)  # the child is silent because of the host
+            self._caught_up.clear()
+            # A call for no run is refused, but only after all that came before it.
+            self._serve(Take("", 0), lambda _: self._caught_up.set())
+
+    def _call(self, kind: type[TurnCall], params: Raw, reply: Reply | None) -> None:
+        if reply is None:
+            raise InvalidArgument("it has an answer, so it needs an id")
+        call = check_turn_call(decode(params, kind), self._limits)
+        stream = self._runs.get(call.run)
+        if stream is None:
+            raise TurnStopped("this turn is over; return from the agent")
+        if type(call) is Append and call.role in ("assistant", "summary"):
+            reply = partial(self._recorded, stream, stream.emitted + stream.restored, reply)
+            stream.emitted = -stream.restored
+        self._serve(call, reply)
+
+    def _recorded(self, stream: _Stream, replaced: int, reply: Reply, outcome: object) -> None:
+        if isinstance(outcome, Exception):
+            stream.restored += replaced
+        reply(outcome)
+
+    def _notice(self, kind: type[TurnCall], params: Raw, reply: Reply | None) -> None:
+        try:
+            notice = decode(params, kind)
+            if stream := self._runs.get(notice.run):
+                self._pass_on(notice, stream)
+        except TurnkeeperError as error:
+            # Nobody waits for an answer, and to go on would leave a reply with a hole or a turn without an end.
+            self._fail(decode(params, _Named).run, error)
+            raise
+        if reply:
+            reply(None)
+
+    def _pass_on(self, notice: TurnCall, stream: _Stream) -> None:
+        if type(notice) is Emit:
+            stream.emitted += text_size("emitted text", notice.text)
+            check_size("the streamed reply", stream.emitted + stream.restored, self._limits.entry_bytes, "entry_bytes")
+            if notice.text:
+                self._serve(notice, None)
+            return
+        notice = check_turn_call(notice, self._limits)
+        if type(notice) is End:
+            self._runs.pop(notice.run, None)
+        self._serve(notice, None)
+
+    def _fail(self, run: str, error: TurnkeeperError) -> None:
+        if self._runs.pop(run, None):
+            self.send(Abort(run))
+            self._serve(End(run, "failed", describe(error)), None)

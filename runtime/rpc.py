@@ -1,0 +1,281 @@
+"""JSON-RPC 2.0 over a pair of pipes, with calls in both directions. Hosts and children use this one class."""
+
+import itertools
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache, partial
+from typing import IO, Any, Literal
+
+import msgspec
+from msgspec import UNSET, Raw, UnsetType
+
+from turnkeeper.models.errors import (
+    InvalidArgument,
+    StoreError,
+    StoreUnusable,
+    TooLarge,
+    TurnkeeperError,
+    Unavailable,
+    Unsupported,
+    describe,
+    error_from_dict,
+    storable,
+)
+from turnkeeper.models.protocol import Reply
+from turnkeeper.runtime.frames import MAX_FRAME, FrameParser, Part, split
+from turnkeeper.supervision.actor import Actor, OnCrash
+from turnkeeper.supervision.dispatcher import Dispatcher
+from turnkeeper.supervision.process import ChildUnusable
+
+PROTOCOL = 1
+READ_BYTES = 64 * 1024
+WRITE_BYTES = 64 * 1024
+# Past this many answers that the other side has not read, its calls are not read either.
+UNREAD_ANSWERS = 8192
+
+MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+Id = int | str | float | None
+Handler = Callable[[Raw, Reply | None], None]
+"""Takes a message's params on the reading thread. It may raise a `TurnkeeperError` in place of an answer."""
+
+_NOTHING = Raw(b"null")
+_CODES: dict[type, int] = {Unsupported: -32601, InvalidArgument: -32602}
+
+
+class Fault(msgspec.Struct):
+    """A JSON-RPC error object. `data` is the error's `to_dict`, with `unrecoverable` if no restart would help."""
+
+    code: int
+    message: str
+    data: Any = None
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Fault":
+        known = error if isinstance(error, TurnkeeperError) else Unavailable(describe(error))
+        message = storable(str(known), limit=MAX_FRAME)
+        data = known.to_dict() | {"message": message}
+        if isinstance(error, StoreUnusable | ChildUnusable):
+            data["unrecoverable"] = True
+        return cls(_CODES.get(type(error), -32000), message, data)
+
+    def error(self) -> TurnkeeperError:
+        data = self.data if isinstance(self.data, dict) else {}
+        if data.get("unrecoverable"):
+            return (StoreUnusable if data.get("code") == StoreError.code else ChildUnusable)(self.message)
+        with suppress(KeyError, TypeError, InvalidArgument):
+            return error_from_dict(data | {"message": self.message})
+        return (Unsupported if self.code == _CODES[Unsupported] else Unavailable)(self.message)
+
+
+class _Incoming(msgspec.Struct, gc=False):
+    jsonrpc: Literal["2.0"]
+    method: str | None = None
+    params: Raw = Raw(b"{}")
+    id: Id | UnsetType = UNSET
+    result: Raw = _NOTHING
+    error: Fault | None = None
+
+
+class _Request(msgspec.Struct, tag_field="jsonrpc", tag="2.0", gc=False):
+    method: str
+    params: Any
+    id: int | UnsetType = UNSET
+
+
+class _Answer(msgspec.Struct, tag_field="jsonrpc", tag="2.0", gc=False):
+    id: Id
+    result: Any = UNSET
+    error: Fault | UnsetType = UNSET
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, str):
+        return str.__str__(value)
+    raise TypeError(f"a {type(value).__name__} is not JSON")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain).encode
+_decode_frame = msgspec.json.Decoder(_Incoming).decode
+
+
+@cache
+def _decoder(kind: Any) -> Callable[[Raw], Any]:
+    return msgspec.json.Decoder(kind).decode
+
+
+def encode(value: object) -> bytes:
+    try:
+        return _encode(value)
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise InvalidArgument(f"a value cannot be sent to another process: {describe(error)}") from None
+
+
+def decode(raw: Raw, kind: Any) -> Any:
+    try:
+        return _decoder(kind)(raw)
+    except MALFORMED as error:
+        raise InvalidArgument(f"a message does not fit the protocol: {describe(error)}") from None
+
+
+class Peer(Actor):
+    """One end of a connection. `call` and `notify` work on any thread and never block.
+
+    Its mailbox is what waits to be sent, and its dispatcher writes each burst at once. Another thread
+    lends itself to `listen`. `max_incoming` and `max_outgoing` bound what `part` frames may add up to.
+    """
+
+    def __init__(self, handlers: Mapping[str, Handler], on_crash: OnCrash | None = None) -> None:
+        super().__init__(Dispatcher("writer"), on_crash)
+        self.max_incoming: int | None = None
+        self.max_outgoing: int | None = None
+        self._handlers = {**handlers, "part": self._join_part}
+        self._ids = itertools.count(1)
+        self._pending: dict[Id, tuple[Any, Reply]] = {}
+        self._failure: TurnkeeperError | None = None
+        self._burst = bytearray()
+        self._parts = bytearray()
+        self._answers_owed = self._answers_written = 0
+        self._written = threading.Event()
+
+    def connect(self, output: IO[bytes]) -> None:
+        """Begin to write to `output`, an unbuffered pipe that is closed when this actor stops."""
+        self._output = output
+        self.dispatcher.start()
+
+    def call(self, method: str, params: object, returns: Any, reply: Reply) -> None:
+        id = next(self._ids)
+        self._pending[id] = returns, reply
+        self.tell(_Request(method, params, id))
+        if self._failure:  # checked afterwards, because the connection may be lost at any moment
+            self.disconnect(self._failure)
+
+    def notify(self, method: str, params: object) -> None:
+        self.tell(_Request(method, params))
+
+    def disconnect(self, error: TurnkeeperError) -> None:
+        """Fail the calls in flight and all later ones, and ignore whatever else arrives."""
+        self._failure = error
+        self._written.set()
+        for id in list(self._pending):
+            self._settle(id, error)
+
+    # What a subclass may want to know
+
+    def on_noise(self, text: str) -> None:
+        """Something arrived that is no message, or one that has no caller to tell of its fault."""
+
+    def on_unsent(self, params: Any, error: TurnkeeperError) -> None:
+        """A notification could not be encoded."""
+
+    def on_read(self, size: int) -> None:
+        """So many bytes were read and handled. Blocking here holds the other side back."""
+
+    # Writing
+
+    def on_receive(self, message: _Request | _Answer) -> None:
+        if type(message) is _Answer:
+            self._answers_written += 1
+        try:
+            data = encode(message)
+            if self.max_outgoing and len(data) > self.max_outgoing:
+                raise TooLarge(f"a message takes more than {self.max_outgoing} bytes as JSON; shorten it")
+        except TurnkeeperError as error:
+            if isinstance(message, _Answer):
+                self._write(encode(_Answer(message.id, error=Fault.of(error))))
+            elif message.id is UNSET:
+                self.on_unsent(message.params, error)
+            else:
+                self._settle(message.id, error)
+            return
+        if len(data) <= MAX_FRAME:
+            self._write(data)
+        else:
+            for part in split(data):
+                self._write(encode(_Request("part", part)))
+
+    def on_stop(self) -> None:
+        self._flush()
+        self._output.close()
+
+    def _write(self, frame: bytes) -> None:
+        burst = self._burst
+        if not burst:
+            self.invoke(self._flush)  # behind the mail that is already queued, which joins this write
+        burst += frame
+        burst += b"\n"
+        if len(burst) >= WRITE_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        unsent, self._burst = memoryview(self._burst), bytearray()
+        with suppress(BrokenPipeError):  # the other side is gone, which the reading thread will find
+            while unsent:
+                unsent = unsent[self._output.write(unsent) :]
+        if self._answers_owed - self._answers_written < UNREAD_ANSWERS and not self._written.is_set():
+            self._written.set()
+
+    def _answer(self, id: Id, outcome: object) -> None:
+        self._answers_owed += 1
+        self.tell(_Answer(id, error=Fault.of(outcome)) if isinstance(outcome, BaseException) else _Answer(id, outcome))
+
+    # Reading
+
+    def listen(self, read: Callable[[int], bytes | None]) -> None:
+        """Handle what arrives until the stream ends. Raises `TooLarge`, since nobody can tell whose call was lost."""
+        parser = FrameParser()
+        while (data := read(READ_BYTES)) and not self._failure:
+            for frame in parser.feed(data):
+                if isinstance(frame, TooLarge):
+                    raise frame
+                self._handle(frame)
+            self.on_read(len(data))
+            while self._answers_owed - self._answers_written >= UNREAD_ANSWERS and not self._failure:
+                self._written.clear()
+                self._written.wait(0.1)
+
+    def _handle(self, frame: bytes | bytearray) -> None:
+        try:
+            message = _decode_frame(frame)
+        except MALFORMED:
+            if frame.strip():
+                self.on_noise(frame[:READ_BYTES].decode(errors="replace").rstrip())
+            return
+        id, method = message.id, message.method
+        if method is None:
+            if id is UNSET or not self._settle(id, message.error.error() if message.error else message.result):
+                self.on_noise("an answer to no call")
+            return
+        reply = None if id is UNSET else partial(self._answer, id)
+        try:
+            handler = self._handlers.get(method)
+            if handler is None:
+                raise Unsupported(f"the protocol has no method {method[:80]!r}")
+            handler(message.params, reply)
+        except TurnkeeperError as error:
+            if method == "part":
+                raise
+            if reply:
+                reply(error)
+            else:
+                self.on_noise(f"{method[:80]!r} was refused: {error}")
+
+    def _settle(self, id: Id, outcome: Raw | TurnkeeperError) -> bool:
+        pending = self._pending.pop(id, None)
+        if pending:
+            returns, reply = pending
+            try:
+                value = decode(outcome, returns) if isinstance(outcome, Raw) else outcome
+            except InvalidArgument as error:
+                value = error
+            reply(value)
+        return pending is not None
+
+    def _join_part(self, params: Raw, _: Reply | None) -> None:
+        part = decode(params, Part)
+        self._parts += part.text.encode()
+        if self.max_incoming and len(self._parts) > self.max_incoming:
+            raise TooLarge(f"a message in parts is larger than the limit of {self.max_incoming} bytes")
+        if part.last:
+            whole, self._parts = self._parts, bytearray()
+            self._handle(whole)

@@ -1,0 +1,102 @@
+"""The program of a `Sidecar("module:function")`: the host's own `Runner`, with a pipe for its `Serve`."""
+
+import asyncio
+import faulthandler
+import os
+import sys
+import time
+import traceback
+from collections import deque
+from functools import partial
+
+from msgspec import Raw
+
+from turnkeeper.models.errors import InvalidArgument, Unavailable, describe
+from turnkeeper.models.limits import Limits
+from turnkeeper.models.protocol import ORDERS, Abort, Order, Reply, TurnCall
+from turnkeeper.runtime.child import Hello, HostConnection
+from turnkeeper.runtime.loop import LoopBridge
+from turnkeeper.runtime.rpc import decode
+from turnkeeper.runtime.runner import Runner, check_async_function
+from turnkeeper.runtime.turn import Agent
+from turnkeeper.supervision.process import ChildUnusable
+
+importing: str | None = None
+"""The agent that this process is importing, if it is a sidecar that has not finished that."""
+
+
+class SidecarHello(Hello, kw_only=True):
+    limits: Limits
+    max_message: int
+    target: str | None = None
+    hang_timeout: float | None = None
+
+
+class _Sidecar:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._bridge = LoopBridge(loop)
+        self._ended = asyncio.Event()
+        self._aborts: deque[float] = deque()  # when each abort came that the loop has not got to yet
+        handlers = {kind.method: partial(self._obey, kind) for kind in ORDERS}
+        self._host = HostConnection(handlers, lambda: self._bridge.post(asyncio.Event.set, self._ended))
+        self._host.handshake(SidecarHello, self._prepare)
+
+    async def run(self) -> None:
+        await self._ended.wait()
+        await self._runner.close()
+        self._host.finish()
+
+    def _prepare(self, hello: SidecarHello) -> None:
+        assert hello.target
+        self._runner = Runner(_import_agent(hello.target), self._serve, self._bridge, hello.limits)
+        self._host.max_outgoing = hello.max_message
+        if hello.hang_timeout is not None:
+            self._host.on_ping = partial(self._exit_if_hung, hello.hang_timeout)
+
+    def _obey(self, kind: type[Order], params: Raw, _: Reply | None) -> None:
+        self._runner.send(decode(params, kind))
+        if kind is Abort:
+            self._aborts.append(time.monotonic())
+            self._bridge.post(deque.popleft, self._aborts)
+
+    def _serve(self, call: TurnCall, reply: Reply | None) -> None:
+        if reply:
+            self._host.call(call.method, call, call.returns, reply)
+        else:
+            self._host.notify(call.method, call)
+
+    def _exit_if_hung(self, timeout: float) -> None:
+        """A loop that is blocked for good would hold up every later turn, and only a restart frees it."""
+        if any(time.monotonic() - since > timeout for since in self._aborts.copy()):
+            faulthandler.dump_traceback(2)
+            os.write(2, f"an agent still blocked the event loop {timeout:g} s after an abort\n".encode())
+            os._exit(1)
+
+
+def _import_agent(target: str) -> Agent:
+    global importing
+    sys.path.insert(0, os.getcwd())
+    importing = target
+    module, _, function = target.partition(":")
+    try:
+        __import__(module)
+        agent: Agent = sys.modules[module]  # type: ignore[assignment]
+        for name in function.split("."):
+            agent = getattr(agent, name)
+        check_async_function(repr(target), agent, "turn")
+    except Exception as error:
+        traceback.print_exc()
+        # Anything else that a module raises, such as a refused connection, may pass.
+        hopeless = isinstance(error, ImportError | SyntaxError | AttributeError | NameError | InvalidArgument)
+        raise (ChildUnusable if hopeless else Unavailable)(
+            f"the sidecar cannot import {target!r} from {os.getcwd()!r}: {describe(error)}"
+        ) from None
+    finally:
+        importing = None
+    return agent
+
+
+def main() -> None:
+    faulthandler.enable()  # so that a crash in native code leaves a trace on stderr
+    with asyncio.Runner() as runner:
+        runner.run(_Sidecar(runner.get_loop()).run())
