@@ -1,78 +1,205 @@
 """What a host does for its agents beyond the queue. It runs on the agents' loop, outside every mailbox."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from turnkeeper.callers import LoopCaller
-from turnkeeper.models.errors import TurnStopped, Unsupported
+from turnkeeper.errands import Errands, Overdue, Raised
+from turnkeeper.launcher import Launcher
+from turnkeeper.models import commands
+from turnkeeper.models.errors import Forbidden, InvalidArgument, TurnStopped, Unavailable
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.operations import ReadHistory
 from turnkeeper.models.protocol import CallTool, Credential, FollowUp, History, Reply, Start, TurnCall
+from turnkeeper.models.records import Message, Principal
+from turnkeeper.models.rules.permissions import stricter
+from turnkeeper.models.rules.requests import planning
+from turnkeeper.runs import ServedRun
+from turnkeeper.runtime.config import Config, StrPath
 from turnkeeper.runtime.loop import LoopBridge
+from turnkeeper.runtime.resolver import Resolver
+from turnkeeper.runtime.tools import Tool
+from turnkeeper.supervision.log import log_failure
+from turnkeeper.tool_calls import ToolCalls, tools_by_name
+
+AllowFollowUp = Callable[[str, str], bool]
+"""Whether the agent of the first session may queue a message in the second."""
+
+_SERVED_HERE = frozenset((History, CallTool, Credential, FollowUp))
+_OVER = "this turn is over; return from the agent"
 
 
 @dataclass(frozen=True)
 class ServiceOptions:
-    tools: Sequence[Any] = ()
-    config: Any = None
-    resolver: Any = None
-    allow_follow_up: Callable[[str, str], bool] | None = None
+    tools: Sequence[Tool] = ()
+    config: Config | StrPath | None = None
+    resolver: Resolver | None = None
+    allow_follow_up: AllowFollowUp | None = None
 
 
 class Services:
-    default_provider: str | None = None
-    default_model: str | None = None
+    """`serve`, `launch`, `cancel` and `forget` are on every turn's path, so they do little unless there is a need."""
 
     def __init__(self, options: ServiceOptions, limits: Limits) -> None:
-        self._runs: dict[str, Start] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        if options.allow_follow_up is not None and not callable(options.allow_follow_up):
+            raise InvalidArgument("allow_follow_up must be a function of two session ids")
+        self._tools = tools_by_name(options.tools)
+        self._specs = tuple(tool.spec for tool in self._tools.values())
+        self._launcher = Launcher(options.config, options.resolver, limits)
+        self._allow_follow_up = options.allow_follow_up
+        self._limits = limits
+        self._runs: dict[str, ServedRun] = {}
+        self._with_secrets: dict[str, ServedRun] = {}
+        self._tasks: set[asyncio.Task[object]] = set()
+        self.default_provider = self._launcher.config.default_provider
+        self.default_model = self._launcher.config.model
 
     def bind(self, caller: LoopCaller, bridge: LoopBridge) -> None:
         self._caller = caller
         self._bridge = bridge
+        self._errands = Errands(caller)
+        self._tool_calls = ToolCalls(self._tools, self._limits, caller, self._errands)
 
     def secret_variables(self) -> frozenset[str]:
         """The environment variables that a child process must not inherit."""
-        return frozenset()
+        return self._launcher.variables
+
+    def redact(self, text: str) -> str:
+        """What a child process wrote, without any secret that the host knows. Safe on any thread."""
+        return self._launcher.secrets().redact_error(text)
 
     def check_settings(self, changes: dict[str, Any]) -> None:
         """Refuse a `configure` that could never be honoured."""
+        if provider := changes.get("provider"):
+            self._launcher.check_provider(provider)
 
     def serve(self, call: TurnCall, reply: Reply | None) -> None:
         """The one way in for an agent's calls, on any thread."""
-        if not isinstance(call, History | CallTool | Credential | FollowUp):
+        if type(call) in _SERVED_HERE:
+            if reply:
+                self._bridge.post(self._begin_call, (call, reply))
+        elif run := self._with_secrets.get(call.run):
+            for redacted in run.redacted(call):
+                self._caller.system.serve(redacted, reply)
+        else:
             self._caller.system.serve(call, reply)
-        elif reply:
-            self._bridge.post(self._spawn, (call, reply))
+
+    # A run's life, on the dispatcher's thread
 
     def launch(self, start: Start, done: Callable[[Start | Exception], None]) -> None:
-        self._runs[start.run] = start
-        done(start)
+        if self._specs:
+            start = replace(start, tools=self._specs)
+        run = self._runs[start.run] = ServedRun(start)
+        if self._launcher.configured or start.launch.project:
+            self._bridge.post(self._begin_launch, (run, done))
+        else:
+            done(start)
 
     def cancel(self, run: str) -> None:
-        pass
+        if served := self._runs.get(run):
+            served.cancelled = True
+            if served.has_work:
+                self._bridge.post(_cancel_all, served.work)
 
     def forget(self, run: str) -> None:
+        self.cancel(run)
         self._runs.pop(run, None)
+        self._with_secrets.pop(run, None)
+
+    # On the loop
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
+        _cancel_all(self._tasks)
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+        await self._errands.close(self._limits.abort_grace)
 
-    def _spawn(self, work: tuple[TurnCall, Reply]) -> None:
-        task = asyncio.create_task(self._answer(*work))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+    def _begin_launch(self, work: tuple[ServedRun, Reply]) -> None:
+        run, done = work
+        self._spawn(self._resolve(run), done, run.work)
 
-    async def _answer(self, call: TurnCall, reply: Reply) -> None:
-        try:
-            start = self._runs.get(call.run)
-            if start is None:
-                raise TurnStopped("this turn is over; return from the agent")
-            if not isinstance(call, History):
-                raise Unsupported(f"this host does not offer {call.method!r}")
-            reply(await self._caller.ask("", ReadHistory(start.session_id, call.after), patient=True))
-        except Exception as error:
-            reply(error)
+    def _begin_call(self, work: tuple[TurnCall, Reply]) -> None:
+        call, reply = work
+        run = self._runs.get(call.run)
+        if run is None:
+            reply(TurnStopped(_OVER))
+        elif not isinstance(call, CallTool):
+            self._spawn(self._answer(run, call), reply)
+        elif len(run.work) < self._limits.pending_calls:
+            self._spawn(self._tool_calls.call(run, call), reply, run.work)
+        else:
+            reply(Unavailable("too many tool calls wait in this turn; slow down, or see Limits.pending_calls"))
+
+    def _spawn(
+        self, work: Coroutine[Any, Any, object], reply: Reply, owner: "set[asyncio.Task[object]] | None" = None
+    ) -> None:
+        task = asyncio.create_task(work)
+        for tasks in (self._tasks,) if owner is None else (self._tasks, owner):
+            tasks.add(task)
+            task.add_done_callback(tasks.discard)
+        task.add_done_callback(partial(_pass_on, reply))
+
+    async def _resolve(self, run: ServedRun) -> Start:
+        run.check_going()
+        start = await self._launcher.resolve(run, self._errands)
+        if run.secrets:
+            self._with_secrets[start.run] = run
+            if run.cancelled:  # `forget` may have come first
+                self._with_secrets.pop(start.run, None)
+        run.check_going()
+        return start
+
+    async def _answer(self, run: ServedRun, call: TurnCall) -> object:
+        if isinstance(call, History):
+            return await self._caller.ask("", ReadHistory(run.start.session_id, call.after), patient=True)
+        if isinstance(call, Credential):
+            return run.credential(run.secrets.redact(call.provider))
+        assert isinstance(call, FollowUp)
+        async with run.follow_up_lock:
+            return await self._follow_up(run, run.secrets.redact(call))
+
+    async def _follow_up(self, run: ServedRun, call: FollowUp) -> Message:
+        sender = run.start.session_id
+        target = call.session_id or sender
+        if target != sender:
+            await self._check_allowed(sender, target)
+        session, turn = await self._caller.ask(sender, commands.Inspect(call.run), patient=True)
+        run.check_going()
+        # Plan mode does not bind another session, so a person there must approve whatever would write.
+        ceiling = "ask" if target != sender and planning(session, turn) else stricter(turn.permission, turn.ceiling)
+        submit = commands.submit(
+            Principal("extension", paired=False, ceiling=ceiling),
+            call.draft,
+            call.id,
+            sender=sender,
+            # Each sibling counts as a hop too, which bounds the whole tree and not only its depth.
+            hops=turn.hops + len(run.follow_ups) + 1,
+            run=call.run if target == sender else None,
+        )
+        message: Message = await self._caller.ask(target, submit, patient=True)
+        run.follow_ups.add((target, message.id))
+        return message
+
+    async def _check_allowed(self, sender: str, target: str) -> None:
+        allowed = False
+        if self._allow_follow_up:
+            try:
+                allowed = await self._errands.run(self._allow_follow_up, self._limits.call_timeout, sender, target)
+            except (Raised, Overdue) as error:
+                log_failure("allow_follow_up failed", error.error if isinstance(error, Raised) else error)
+        if not allowed:
+            raise Forbidden(f"session {sender!r} may not queue messages in {target!r}; see Host(allow_follow_up=...)")
+
+
+def _cancel_all(tasks: "set[asyncio.Task[object]]") -> None:
+    for task in tasks:
+        task.cancel()
+
+
+def _pass_on(reply: Reply, task: "asyncio.Task[object]") -> None:
+    reply(TurnStopped(_OVER) if task.cancelled() else task.exception() or task.result())

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import msgspec
+
+from turnkeeper.models.json_values import EMPTY
 from turnkeeper.models.records import Effect, Record
 
 
@@ -15,16 +18,17 @@ class ToolSpec(Record, frozen=True):
 
 
 class Skill(Record, frozen=True):
-    """A folder with a `SKILL.md`."""
+    """A folder with a `SKILL.md`, at `path`. `metadata` is the rest of its front matter."""
 
     name: str
     description: str
     instructions: str
     path: str | None = None
+    metadata: dict[str, Any] = msgspec.field(default_factory=lambda: EMPTY)
 
 
 class Subagent(Record, frozen=True):
-    """The definition of a delegate that the agent may run."""
+    """The definition of a delegate that the agent may run. What is `None` is as for the turn itself."""
 
     name: str
     description: str
@@ -32,6 +36,7 @@ class Subagent(Record, frozen=True):
     provider: str | None = None
     model: str | None = None
     tools: tuple[str, ...] | None = None
+    base_url: str | None = None
 
 
 class Launch(Record, frozen=True):

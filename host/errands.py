@@ -1,0 +1,89 @@
+"""Runs the application's own functions, which may block, raise anything or ignore their cancellation."""
+
+import asyncio
+import contextvars
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from turnkeeper.callers import LoopCaller
+
+
+class Overdue(Exception):
+    """The function did not return in time. A `TimeoutError` could be the function's own."""
+
+
+class Raised(Exception):
+    """The function raised `error`, which may be one that would end a task or the loop."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+
+
+class Errands:
+    """An async function gets a task. A plain one gets a daemon thread too: a pool would let one session starve all."""
+
+    def __init__(self, caller: LoopCaller) -> None:
+        self._caller = caller
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    async def run(self, function: Callable[..., object], timeout: float | None, /, *args: Any, **kwargs: Any) -> Any:
+        """What `function` returns. It is cancelled, or its thread left behind, once nobody waits for it."""
+        call = partial(function, *args, **kwargs)
+        try:
+            async with asyncio.timeout(timeout):
+                if not inspect.iscoroutinefunction(function):
+                    on_thread = partial(contextvars.copy_context().run, _outcome_of, call)
+                    outcome = await asyncio.shield(self._track(self._caller.run_blocking(on_thread)))
+                    if not inspect.isawaitable(returned := _value_of(outcome)):
+                        return returned
+                    call = partial(_same, returned)  # an async function in a plain wrapper
+                task = self._track(_awaited_outcome_of(call))
+                try:
+                    return _value_of(await asyncio.shield(task))
+                finally:
+                    task.cancel()
+        except TimeoutError:
+            raise Overdue from None
+
+    async def close(self, grace: float) -> None:
+        """Give what was cancelled the time to end."""
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=grace)
+
+    def _track(self, work: Any) -> "asyncio.Task[Any]":
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+
+_Outcome = tuple[Any, BaseException | None]
+
+
+def _outcome_of(call: Callable[[], object]) -> _Outcome:
+    try:
+        return call(), None
+    except BaseException as error:
+        return None, error
+
+
+async def _awaited_outcome_of(call: Callable[[], Any]) -> _Outcome:
+    try:
+        return await call(), None
+    except (KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
+        return None, error
+
+
+def _value_of(outcome: _Outcome) -> Any:
+    value, error = outcome
+    if error is not None:
+        raise Raised(error)
+    return value
+
+
+def _same(value: object) -> object:
+    return value

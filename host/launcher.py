@@ -1,0 +1,83 @@
+"""Resolves each start of a turn, and knows the host's secrets."""
+
+import os
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from turnkeeper.errands import Errands, Overdue, Raised
+from turnkeeper.models.checks import check_size
+from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, Unavailable, describe
+from turnkeeper.models.launch import Launch
+from turnkeeper.models.limits import Limits
+from turnkeeper.models.protocol import Start
+from turnkeeper.runs import ServedRun
+from turnkeeper.runtime.config import Config, StrPath
+from turnkeeper.runtime.resolver import LaunchRequest, Resolution, Resolver, read_secret, resolve_launch
+from turnkeeper.runtime.secrets import Secrets
+from turnkeeper.supervision.log import log_failure
+
+# A sidecar outlives its turns, and may print a key that it was given for an earlier one.
+REMEMBERED_SECRETS = 1024
+
+
+class Launcher:
+    def __init__(self, config: Config | StrPath | None, resolver: Resolver | None, limits: Limits) -> None:
+        if not isinstance(config, Config | str | os.PathLike | None):
+            raise InvalidArgument(f"config must be a Config or the path of a TOML file, not a {type(config).__name__}")
+        if resolver is not None and not callable(resolver):
+            raise InvalidArgument(f"resolver must be a function, not a {type(resolver).__name__}")
+        self.configured = config is not None or resolver is not None
+        self.config = config if isinstance(config, Config) else Config() if config is None else Config.load(config)
+        self.variables = frozenset(each.secret_env for each in self.config.providers.values() if each.secret_env)
+        self._resolver = resolver
+        self._limits = limits
+        self._issued: deque[str] = deque(maxlen=REMEMBERED_SECRETS)
+
+    def secrets(self) -> Secrets:
+        """All that the host holds, or has lately given out. Safe on any thread."""
+        return Secrets((*map(read_secret, self.variables), *self._issued.copy()))
+
+    def check_provider(self, name: str) -> None:
+        if self._resolver is None and self.config.providers:
+            self.config.usable_provider(name)
+
+    async def resolve(self, run: ServedRun, errands: Errands) -> Start:
+        """Give `run` its launch and its credentials, and return its completed start."""
+        start, stored, timeout = run.start, run.start.launch, self._limits.call_timeout
+        request = LaunchRequest(
+            start.session_id, start.turn_id, start.kind, stored.provider, stored.model, stored.project, self.config
+        )
+        try:
+            launch, credentials = self._checked(await errands.run(self._resolver or resolve_launch, timeout, request))
+        except Overdue:
+            raise Unavailable(f"the launch was not resolved within {timeout:g} s; see Limits.call_timeout") from None
+        except Raised as raised:
+            raise self._typed(raised.error) from None
+        self._issued.extend([secret for secret in credentials.values() if secret not in self._issued])
+        run.credentials = credentials
+        run.secrets = Secrets((*map(read_secret, self.variables), *credentials.values()))
+        run.start = replace(start, launch=run.secrets.redact(launch))
+        return run.start
+
+    def _checked(self, resolution: Any) -> tuple[Launch, dict[str, str]]:
+        """A copy made through JSON, so that what a sidecar could not be sent fails in process too."""
+        if not isinstance(resolution, Resolution) or not isinstance(resolution.credentials, Mapping):
+            raise InvalidArgument("the resolver must return a Resolution(launch, credentials)")
+        try:
+            encoded = msgspec.json.encode(resolution.launch)
+            check_size("the turn's launch", len(encoded), self._limits.entry_bytes, "entry_bytes")
+            credentials = msgspec.convert(dict(resolution.credentials), dict[str, str])
+            return msgspec.json.decode(encoded, type=Launch), credentials
+        except (msgspec.ValidationError, TypeError, UnicodeError) as error:
+            raise InvalidArgument(f"the resolved launch is not valid: {error}") from None
+
+    def _typed(self, error: BaseException) -> TurnkeeperError:
+        if not isinstance(error, TurnkeeperError):
+            log_failure("the resolver failed", error)
+            error = Unavailable(f"the resolver raised {describe(error)}")
+        error.args = (self.secrets().redact_error(str(error)),)
+        return error

@@ -1,0 +1,74 @@
+"""What the host's services keep about one start of a turn."""
+
+import asyncio
+from collections.abc import Mapping
+from functools import cached_property
+from types import MappingProxyType
+
+from msgspec.structs import replace
+
+from turnkeeper.models.errors import Forbidden, NotFound, TurnStopped
+from turnkeeper.models.protocol import Append, Emit, End, Start, TurnCall
+from turnkeeper.runtime.secrets import RedactedStream, Secrets
+
+PARALLEL_TOOLS = 32
+
+
+class ServedRun:
+    """Every turn makes one, so all but `start` is a shared default or is made on first use."""
+
+    secrets = Secrets()
+    credentials: Mapping[str, str] = MappingProxyType({})
+    cancelled = False
+    """Aborted or over."""
+    has_work = False
+
+    def __init__(self, start: Start) -> None:
+        self.start = start
+
+    @cached_property
+    def work(self) -> "set[asyncio.Task[object]]":
+        """What ends with the run: its launch and its tool calls."""
+        self.has_work = True
+        return set()
+
+    @cached_property
+    def tool_slots(self) -> asyncio.Semaphore:
+        return asyncio.Semaphore(PARALLEL_TOOLS)
+
+    @cached_property
+    def follow_ups(self) -> set[tuple[str, str]]:
+        """The session and id of each message that the run has queued."""
+        return set()
+
+    @cached_property
+    def follow_up_lock(self) -> asyncio.Lock:
+        return asyncio.Lock()
+
+    @cached_property
+    def _stream(self) -> RedactedStream:
+        return RedactedStream(self.secrets)
+
+    def check_going(self) -> None:
+        if self.cancelled:
+            raise TurnStopped("this turn is over; return from the agent")
+
+    def credential(self, provider: str) -> str:
+        self.check_going()
+        if provider in self.credentials:
+            return self.credentials[provider]
+        launch = self.start.launch
+        if provider in (launch.provider, *(each.provider for each in launch.subagents)):
+            raise NotFound(f"the host has no secret for provider {provider!r}; give it a `secret_env`")
+        raise Forbidden(f"provider {provider!r} is not bound to this turn; use turn.launch.provider")
+
+    def redacted(self, call: TurnCall) -> list[TurnCall]:
+        """What the session is told in place of `call`. A notice may become none or two."""
+        if isinstance(call, Emit):
+            return [Emit(call.run, text)] if (text := self._stream.feed(call.text)) else []
+        if isinstance(call, End):
+            end = replace(call, error=call.error and self.secrets.redact_error(call.error))
+            return [Emit(call.run, rest), end] if (rest := self._stream.flush()) else [end]
+        if isinstance(call, Append) and call.role in ("assistant", "summary"):
+            self._stream.flush()  # the entry replaces what was streamed
+        return [self.secrets.redact(call)]

@@ -1,0 +1,109 @@
+"""Reads the text files that people keep for their agents: instructions, skills and subagent definitions."""
+
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from turnkeeper.models.checks import json_size
+from turnkeeper.models.errors import Forbidden, InvalidArgument, NotFound, TooLarge, TurnkeeperError, Unsupported
+from turnkeeper.models.json_values import frozen
+from turnkeeper.models.launch import Skill, Subagent
+
+MAX_BYTES = 1024 * 1024
+
+_FRONT_MATTER = re.compile(r"\s*^---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
+
+
+class _SkillHeader(msgspec.Struct):
+    description: str
+    name: str = ""
+
+
+class _SubagentHeader(_SkillHeader, forbid_unknown_fields=True):
+    """Strict, because a misspelt `tools` would give the delegate all of them."""
+
+    provider: str = ""
+    model: str = ""
+    tools: str | list[str] | None = None
+    color: str = ""
+
+
+def read_text(path: Path, within: Path | None = None) -> str:
+    """A small UTF-8 file. A project's files must lie `within` it: a cloned link could point at any private file."""
+    try:
+        status = path.stat()
+        if within and not path.resolve().is_relative_to(within.resolve()):
+            raise Forbidden(f"{path} links to a file outside the project; copy that file into the project")
+        if not stat.S_ISREG(status.st_mode):
+            raise InvalidArgument(f"{path} is not a regular file")
+        if status.st_size > MAX_BYTES:
+            raise TooLarge(f"{path} is larger than {MAX_BYTES} bytes; shorten it")
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise NotFound(f"{path} does not exist") from None
+    except UnicodeDecodeError:
+        raise InvalidArgument(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise InvalidArgument(f"{path} cannot be read: {error.strerror}") from None
+
+
+def read_skills(folder: Path, within: Path | None = None) -> Iterator[Skill]:
+    """The skill that `folder` is, or else those in its subfolders."""
+    for path in list(folder.glob("SKILL.md")) or sorted(folder.glob("*/SKILL.md")):
+        fields, body = _read_document(path, within)
+        header = _convert(path, fields, _SkillHeader)
+        metadata = frozen({key: value for key, value in fields.items() if key not in header.__struct_fields__})
+        yield Skill(header.name or path.parent.name, header.description.strip(), body, str(path.parent), metadata)
+
+
+def read_subagents(folder: Path, within: Path | None = None) -> Iterator[Subagent]:
+    """One definition for each Markdown file in `folder`."""
+    for path in sorted(folder.glob("[!.]*.md")):
+        if path.name.lower() == "readme.md":
+            continue
+        fields, body = _read_document(path, within)
+        if "plugin" in fields:
+            raise Unsupported(f"{path} defines a plugin agent, which this host cannot run; remove the file")
+        header = _convert(path, fields, _SubagentHeader)
+        tools = header.tools.split(",") if isinstance(header.tools, str) else header.tools
+        yield Subagent(
+            header.name or path.stem,
+            header.description.strip(),
+            body,
+            header.provider or None,
+            None if header.model in ("", "inherit") else header.model,
+            None if tools is None else tuple(filter(None, map(str.strip, tools))),
+        )
+
+
+def _read_document(path: Path, within: Path | None) -> tuple[dict[str, Any], str]:
+    """The front matter, with every scalar as text, and the body."""
+    import yaml  # slow to import, and most hosts read no front matter
+
+    text = read_text(path, within)
+    if not (parts := _FRONT_MATTER.match(text)):
+        raise InvalidArgument(f"{path} must begin with front matter: a 'description:' between two lines of '---'")
+    try:
+        fields = yaml.load(parts[1], yaml.BaseLoader) or {}
+        if json_size("it", fields, MAX_BYTES) > MAX_BYTES:
+            raise TooLarge("its aliases expand too far")
+    except yaml.MarkedYAMLError as error:
+        line = text.count("\n", 0, parts.start(1)) + 1 + (error.problem_mark.line if error.problem_mark else 0)
+        advice = "put quotes around a value that holds ': ', and indent with spaces"
+        raise InvalidArgument(f"{path}, line {line}: not valid YAML ({error.problem}); {advice}") from None
+    except (yaml.YAMLError, RecursionError, TurnkeeperError) as error:
+        raise InvalidArgument(f"{path}: its front matter cannot be read: {error}") from None
+    if not isinstance(fields, dict):
+        raise InvalidArgument(f"{path}: its front matter must be lines of 'key: value'")
+    return fields, parts[2].strip()
+
+
+def _convert(path: Path, fields: dict[str, Any], header: type[Any]) -> Any:
+    try:
+        return msgspec.convert(fields, header)
+    except msgspec.ValidationError as error:
+        raise InvalidArgument(f"{path}: {error}") from None

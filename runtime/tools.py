@@ -1,0 +1,139 @@
+"""A typed function that a host offers to its agents."""
+
+import copy
+import inspect
+import os
+import re
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+
+from turnkeeper.models.checks import check_choice, check_seconds, text_size
+from turnkeeper.models.errors import InvalidArgument, describe
+from turnkeeper.models.json_values import frozen
+from turnkeeper.models.launch import ToolSpec
+from turnkeeper.models.records import Effect
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what model providers accept
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """Given to a tool's parameter of this type. It comes from the host's records, so no agent can forge it."""
+
+    session_id: str
+    turn_id: str
+    call_id: str
+    project: str | None
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    """Set once nobody waits for the result. A thread cannot be ended, so a long sync tool should watch this."""
+
+
+class Tool:
+    """A sync or async `function` for `turn.call`. Its signature gives the schema, and its docstring the description.
+
+    `effect` decides which permission covers it. `timeout` starts once it is approved, and `None` is no limit.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., object],
+        *,
+        effect: Effect = "execute",
+        name: str | None = None,
+        description: str | None = None,
+        timeout: float | None = 120.0,
+    ) -> None:
+        if not callable(function):
+            raise InvalidArgument(f"a Tool wraps a function, not a {type(function).__name__}")
+        inner = getattr(function, "func", function)  # a `functools.partial` has no name or docstring of its own
+        name = getattr(inner, "__name__", None) if name is None else name
+        if not isinstance(name, str) or not _NAME.fullmatch(name):
+            raise InvalidArgument("a tool needs a name of 1 to 64 letters, digits, '_' or '-'; pass name=")
+        description = inspect.getdoc(inner) or "" if description is None else description
+        text_size("description", description)
+        check_choice("effect", effect, Effect)
+        if timeout is not None:
+            check_seconds("timeout", timeout, positive=True)
+        self.function = function
+        self.timeout = timeout
+        try:
+            self._arguments, self._contexts = _signature(function)
+            self.spec = ToolSpec(name, description, effect, frozen(_schema(self._arguments)))
+        except (TypeError, ValueError, NameError) as error:
+            raise InvalidArgument(f"the signature of tool {name!r} has no JSON Schema: {describe(error)}") from None
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.spec.name} ({self.spec.effect})>"
+
+    def bind(self, args: Any, context: ToolContext) -> dict[str, Any]:
+        """The keyword arguments that the JSON `args` stand for."""
+        try:
+            # Through JSON, so that the function gets ordinary values of its own.
+            given = msgspec.json.encode({} if args is None else args)
+            arguments = msgspec.json.decode(given, type=self._arguments, dec_hook=_decode_path)
+        except msgspec.ValidationError as error:
+            raise InvalidArgument(f"bad arguments for tool {self.spec.name!r}: {error}") from None
+        return msgspec.structs.asdict(arguments) | dict.fromkeys(self._contexts, context)
+
+
+def as_json(result: object) -> Any:
+    """What a tool returned, as the agent gets it in process and through a sidecar alike."""
+    return msgspec.json.decode(msgspec.json.encode(result, enc_hook=_encode_path))
+
+
+def _signature(function: Callable[..., object]) -> tuple[type[msgspec.Struct], list[str]]:
+    """The parameters that an agent fills, as a struct, and the names of those that take the context."""
+    fields: list[Any] = []
+    contexts = []
+    fixed = getattr(function, "keywords", {})  # what a `functools.partial` has bound is not the agent's to change
+    for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
+        kind = Any if parameter.annotation is parameter.empty else parameter.annotation
+        default = parameter.default
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise TypeError(f"{name!r} is {parameter.kind.description}; use named parameters")
+        if name in fixed:
+            continue
+        if kind is ToolContext:
+            contexts.append(name)
+        elif default is parameter.empty:
+            fields.append((name, kind))
+        elif isinstance(default, list | dict | set | PurePath):
+            fields.append((name, kind, msgspec.field(default_factory=_copier(default))))
+        else:
+            fields.append((name, kind, default))
+    return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True), contexts
+
+
+def _copier(default: object) -> Callable[[], object]:
+    return lambda: copy.copy(default)
+
+
+def _schema(arguments: type[msgspec.Struct]) -> dict[str, Any]:
+    """Providers want an object at the top, where msgspec puts a reference."""
+    (reference,), definitions = msgspec.json.schema_components([arguments], schema_hook=_path_schema)
+    schema = definitions.pop(reference["$ref"].rpartition("/")[2])
+    del schema["title"]
+    return schema | {"$defs": definitions} if definitions else schema
+
+
+def _path_schema(kind: type) -> dict[str, Any]:
+    if not issubclass(kind, PurePath):
+        raise TypeError(f"use JSON types, a dataclass, a TypedDict or a msgspec.Struct in place of {kind.__name__}")
+    return {"type": "string"}
+
+
+def _decode_path(kind: type, value: object) -> object:
+    if not isinstance(value, str):
+        raise TypeError(f"Expected `str`, got `{type(value).__name__}`")
+    return kind(value)
+
+
+def _encode_path(value: object) -> str:
+    if not isinstance(value, PurePath):
+        raise TypeError(f"a {type(value).__name__} is not JSON")
+    return os.fspath(value)
