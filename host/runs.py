@@ -4,12 +4,16 @@ import asyncio
 from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
+from typing import TypeVar
 
 from msgspec.structs import replace
 
+from turnkeeper.models.commands import Inspect
 from turnkeeper.models.errors import Forbidden, NotFound, TurnStopped
 from turnkeeper.models.protocol import Append, Emit, End, Start, TurnCall
 from turnkeeper.runtime.secrets import RedactedStream, Secrets
+
+C = TypeVar("C", bound=TurnCall | Inspect)
 
 PARALLEL_TOOLS = 32
 
@@ -62,7 +66,10 @@ class ServedRun:
             raise NotFound(f"the host has no secret for provider {provider!r}; give it a `secret_env`")
         raise Forbidden(f"provider {provider!r} is not bound to this turn; use turn.launch.provider")
 
-    def redacted(self, call: TurnCall) -> list[TurnCall]:
+    def redact(self, call: C) -> C:
+        return replace(self.secrets.redact(call), run=call.run) if self.secrets else call
+
+    def screen(self, call: TurnCall) -> list[TurnCall]:
         """What the session is told in place of `call`. A notice may become none or two."""
         if isinstance(call, Emit):
             return [Emit(call.run, text)] if (text := self._stream.feed(call.text)) else []
@@ -71,4 +78,4 @@ class ServedRun:
             return [Emit(call.run, rest), end] if (rest := self._stream.flush()) else [end]
         if isinstance(call, Append) and call.role in ("assistant", "summary"):
             self._stream.flush()  # the entry replaces what was streamed
-        return [self.secrets.redact(call)]
+        return [self.redact(call)]

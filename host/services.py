@@ -84,7 +84,7 @@ class Services:
             if reply:
                 self._bridge.post(self._begin_call, (call, reply))
         elif run := self._with_secrets.get(call.run):
-            for redacted in run.redacted(call):
+            for redacted in run.screen(call):
                 self._caller.system.serve(redacted, reply)
         else:
             self._caller.system.serve(call, reply)
@@ -104,7 +104,7 @@ class Services:
         if served := self._runs.get(run):
             served.cancelled = True
             if served.has_work:
-                self._bridge.post(_cancel_all, served.work)
+                self._bridge.post(lambda run: _cancel_all(run.work), served)
 
     def forget(self, run: str) -> None:
         self.cancel(run)
@@ -161,7 +161,7 @@ class Services:
             return run.credential(run.secrets.redact(call.provider))
         assert isinstance(call, FollowUp)
         async with run.follow_up_lock:
-            return await self._follow_up(run, run.secrets.redact(call))
+            return await self._follow_up(run, run.redact(call))
 
     async def _follow_up(self, run: ServedRun, call: FollowUp) -> Message:
         sender = run.start.session_id

@@ -102,5 +102,5 @@ class ToolCalls:
         if not approved:
             raise Forbidden(f"tool {call.name!r} did not run: it was not approved")
 
-    async def _ask(self, run: ServedRun, command: object) -> Any:
-        return await self._caller.ask(run.start.session_id, run.secrets.redact(command), patient=True)
+    async def _ask(self, run: ServedRun, command: Append | Approve | Inspect) -> Any:
+        return await self._caller.ask(run.start.session_id, run.redact(command), patient=True)

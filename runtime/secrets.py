@@ -27,7 +27,7 @@ class Secrets:
 
     def redact(self, value: T) -> T:
         """Text, JSON or a record, with every secret in it replaced."""
-        return self._redact(value) if self._values else value  # type: ignore[no-any-return]
+        return self._redact(value) if self._values else value
 
     def redact_error(self, text: str) -> str:
         """Like `redact`, for text that may have been cut in the middle of a secret."""

@@ -116,7 +116,7 @@ def _copier(default: object) -> Callable[[], object]:
 def _schema(arguments: type[msgspec.Struct]) -> dict[str, Any]:
     """Providers want an object at the top, where msgspec puts a reference."""
     (reference,), definitions = msgspec.json.schema_components([arguments], schema_hook=_path_schema)
-    schema = definitions.pop(reference["$ref"].rpartition("/")[2])
+    schema: dict[str, Any] = definitions.pop(reference["$ref"].rpartition("/")[2])
     del schema["title"]
     return schema | {"$defs": definitions} if definitions else schema
 
