@@ -48,6 +48,11 @@ class Turn:
         """All that this turn has taken, or is answering again after a retry."""
         return list(self._inputs)
 
+    @property
+    def stopping(self) -> bool:
+        """Whether the turn is stopping or over."""
+        return self._stopping
+
     async def take(self, *, data: Any = None) -> list[Message]:
         """The input that the agent has not seen yet, after storing that it may now reach the model.
 
