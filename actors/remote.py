@@ -1,12 +1,21 @@
 """The host's end of a child that speaks JSON-RPC: its start, its handshake, its heartbeat and its end."""
 
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, Unavailable, Unsupported, describe, storable
-from turnkeeper.runtime.child import Hello, Welcome, mismatch
+from turnkeeper.models.errors import (
+    HostClosed,
+    InvalidArgument,
+    TurnkeeperError,
+    Unavailable,
+    Unsupported,
+    describe,
+    storable,
+)
+from turnkeeper.runtime.child import Hello, Ping, Welcome, mismatch
 from turnkeeper.runtime.rpc import PROTOCOL, Handler, Peer
 from turnkeeper.supervision.actor import OnCrash
 from turnkeeper.supervision.log import log_failure
@@ -26,7 +35,7 @@ EXIT_PATIENCE = 1.0
 class ProcessActor(Peer):
     """A `Child`. Making one blocks until the child has answered `hello`, or raises and leaves nothing behind.
 
-    On `close` the child has `grace` seconds to exit by itself.
+    The start is abandoned as soon as `give_up()` is true. On `close` the child has `grace` seconds to exit by itself.
     """
 
     def __init__(
@@ -39,6 +48,7 @@ class ProcessActor(Peer):
         start_timeout: float,
         grace: float,
         max_incoming: int | None = None,
+        give_up: Callable[[], bool] = lambda: False,
     ) -> None:
         super().__init__(handlers, self._crashed)
         self.max_incoming = max_incoming
@@ -46,16 +56,16 @@ class ProcessActor(Peer):
         self._report_death = on_crash
         self._grace = grace
         self._heard_out = threading.Event()
+        self._dead = threading.Event()
         self._ping_is_out = False
         self._process = ChildProcess(program, self._died)
         self.pid = self._process.pid
         self.connect(self._process.stdin)
         self._reader = start_thread("reader", self._read)
         try:
-            self._shake_hands(hello, start_timeout)
+            self._shake_hands(hello, start_timeout, give_up)
         except BaseException:
             self._grace = min(grace, EXIT_PATIENCE)
-            self._report_death = lambda _: None  # the exception is the report
             self.close()
             raise
 
@@ -69,9 +79,7 @@ class ProcessActor(Peer):
         self._report_death = lambda _: None
         self.notify("shutdown", {})
         self.invoke(self.halt)
-        if not self._process.wait(self._grace):
-            self.kill()
-            self._process.wait()
+        self._process.end(self._grace)
         self.disconnect(Unavailable(f"{self._name} was closed"))
         self.dispatcher.stop(CALLBACK_PATIENCE)
         self._reader.join(CALLBACK_PATIENCE)
@@ -83,20 +91,20 @@ class ProcessActor(Peer):
     def on_read(self, size: int) -> None:
         self._process.watchdog.heard = True
 
-    def _shake_hands(self, hello: Hello, timeout: float) -> None:
+    def _shake_hands(self, hello: Hello, timeout: float, give_up: Callable[[], bool]) -> None:
         answers: SimpleQueue[Welcome | TurnkeeperError] = SimpleQueue()
         self.call("initialize", hello, Welcome, answers.put)
-        try:
-            answer = answers.get(timeout=timeout)
-        except Empty:
-            self._process.kill(f"did not answer `initialize` within {timeout:g} s")
-            answers.get()
-            self._process.wait()
-            raise self._failure or Unavailable(f"{self._name} took more than {timeout:g} s to start") from None
+        deadline = time.monotonic() + timeout
+        while (answer := _next(answers)) is None:
+            if give_up():
+                self._process.kill(HostClosed(f"the host was closed while {self._name} started"))
+            elif time.monotonic() > deadline:
+                self._process.kill(f"did not answer `initialize` within {timeout:g} s")
         if isinstance(answer, InvalidArgument | Unsupported):
             raise ChildUnusable(f"protocol mismatch: {self._name} did not understand `initialize` ({answer})")
         if isinstance(answer, TurnkeeperError):
-            raise answer
+            self._dead.wait(EXIT_PATIENCE)  # `diagnose` may have a better name for it
+            raise self._failure if isinstance(self._failure, ChildUnusable) else answer
         if answer.protocol != PROTOCOL:
             raise mismatch(self._name, answer.protocol, PROTOCOL)
         if answer.ping:
@@ -105,7 +113,7 @@ class ProcessActor(Peer):
     def _ping(self) -> None:
         if not self._ping_is_out:
             self._ping_is_out = True
-            self.call("ping", {}, Any, self._pong)
+            self.call("ping", Ping(), Any, self._pong)
 
     def _pong(self, _: object) -> None:
         self._ping_is_out = False
@@ -129,4 +137,12 @@ class ProcessActor(Peer):
         assert isinstance(error, TurnkeeperError)
         self._heard_out.wait(CALLBACK_PATIENCE)  # a turn that ended before the death must count as ended
         self.disconnect(error)
+        self._dead.set()
         self._report_death(error)
+
+
+def _next(answers: "SimpleQueue[Welcome | TurnkeeperError]") -> Welcome | TurnkeeperError | None:
+    try:
+        return answers.get(timeout=0.05)
+    except Empty:
+        return None

@@ -1,13 +1,13 @@
 """The host's side of a sidecar: orders go out, and only valid calls for its own runs come in."""
 
 import threading
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import msgspec
 from msgspec import Raw
 
-from turnkeeper.actors.remote import ProcessActor
+from turnkeeper.actors.remote import EXIT_PATIENCE, ProcessActor
 from turnkeeper.models.checks import check_size, text_size
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, TurnStopped, describe
 from turnkeeper.models.limits import Limits
@@ -26,6 +26,7 @@ from turnkeeper.models.protocol import (
     TurnNotice,
 )
 from turnkeeper.models.turn_checks import check_turn_call
+from turnkeeper.runtime.child import Ping
 from turnkeeper.runtime.frames import MAX_FRAME
 from turnkeeper.runtime.rpc import PROTOCOL, Handler, decode
 from turnkeeper.runtime.sidecar import Sidecar
@@ -35,10 +36,6 @@ from turnkeeper.supervision.process import Program
 
 # The child's output is read at most two windows ahead of the sessions that handle it.
 WINDOW_BYTES = 256 * 1024
-
-
-class _Named(msgspec.Struct):
-    run: str
 
 
 class _Stream:
@@ -52,21 +49,26 @@ class _Stream:
 class SidecarActor(ProcessActor):
     """A `Runtime` and a `Child`."""
 
-    def __init__(self, sidecar: Sidecar, program: Program, serve: Serve, limits: Limits, on_crash: OnCrash) -> None:
+    def __init__(
+        self,
+        sidecar: Sidecar,
+        program: Program,
+        serve: Serve,
+        limits: Limits,
+        closing: Callable[[], bool],
+        on_crash: OnCrash,
+    ) -> None:
         self._serve = serve
         self._limits = limits
         self._runs: dict[str, _Stream] = {}
+        self._hang_timeout = sidecar.hang_timeout
+        self._probing = False
+        self._blocked_for = 0.0
         self._window = 0
         self._caught_up = threading.Event()
         self._caught_up.set()
         max_message = max(MAX_FRAME, 8 * limits.entry_bytes, 8 * limits.draft_bytes)  # a NUL takes six bytes
-        hello = SidecarHello(
-            protocol=PROTOCOL,
-            limits=limits,
-            max_message=max_message,
-            target=sidecar.target,
-            hang_timeout=sidecar.hang_timeout,
-        )
+        hello = SidecarHello(protocol=PROTOCOL, limits=limits, max_message=max_message, target=sidecar.target)
         handlers: dict[str, Handler] = {
             kind.method: partial(self._notice if issubclass(kind, TurnNotice) else self._call, kind)
             for kind in TURN_CALLS
@@ -77,17 +79,25 @@ class SidecarActor(ProcessActor):
             handlers,
             on_crash,
             start_timeout=sidecar.start_timeout,
-            grace=limits.abort_grace,
+            grace=limits.abort_grace + EXIT_PATIENCE,
             max_incoming=max_message,
+            give_up=closing,
         )
 
     def send(self, order: Order) -> None:
         if type(order) is Start:
             self._runs[order.run] = _Stream()
         self.notify(order.method, order)
+        if type(order) is Abort and self._process.watchdog.ping and not self._probing:
+            self._blocked_for, self._probing = 0.0, True
+            self.call("ping", Ping(deep=True), Any, self._unblocked)
 
     def on_unsent(self, params: Any, error: TurnkeeperError) -> None:
         self._fail(params.run, error)
+
+    def on_unreadable(self, params: Any, error: TurnkeeperError) -> None:
+        if isinstance(params, dict):
+            self._fail(str(params.get("run")), error)
 
     def on_read(self, size: int) -> None:
         super().on_read(size)
@@ -99,6 +109,19 @@ class SidecarActor(ProcessActor):
             self._caught_up.clear()
             # A call for no run is refused, but only after all that came before it.
             self._serve(Take("", 0), lambda _: self._caught_up.set())
+
+    def _ping(self) -> None:
+        """A busy loop is left alone, unless it keeps an abort waiting: only a restart would free it."""
+        super()._ping()
+        if self._probing and self._hang_timeout is not None:
+            self._blocked_for += self._process.watchdog.interval
+            if self._blocked_for > self._hang_timeout:
+                self._process.kill(
+                    f"was hung: its event loop was still blocked {self._hang_timeout:g} s after an abort"
+                )
+
+    def _unblocked(self, _: object) -> None:
+        self._probing = False
 
     def _call(self, kind: type[TurnCall], params: Raw, reply: Reply | None) -> None:
         if reply is None:
@@ -124,7 +147,7 @@ class SidecarActor(ProcessActor):
                 self._pass_on(notice, stream)
         except TurnkeeperError as error:
             # Nobody waits for an answer, and to go on would leave a reply with a hole or a turn without an end.
-            self._fail(decode(params, _Named).run, error)
+            self._fail(decode(params, TurnCall).run, error)
             raise
         if reply:
             reply(None)

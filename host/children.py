@@ -1,5 +1,6 @@
 """Which children a host supervises, and how each is started."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -37,8 +38,12 @@ def core_child(kind: CoreKind, location: "Location", limits: Limits, hidden: fro
     return ChildSpec(partial(CoreProcessActor, location, limits, hidden), _is_unrecoverable)
 
 
-def sidecar_child(sidecar: Sidecar, serve: Serve, limits: Limits, hidden: frozenset[str]) -> ChildSpec[Any]:
-    return ChildSpec(partial(SidecarActor, sidecar, sidecar.program(hidden), serve, limits), _is_unrecoverable)
+def sidecar_child(
+    sidecar: Sidecar, serve: Serve, limits: Limits, hidden: frozenset[str], closing: Callable[[], bool] = lambda: False
+) -> ChildSpec[Any]:
+    """A start that is under way is abandoned once `closing()` is true."""
+    start = partial(SidecarActor, sidecar, sidecar.program(hidden), serve, limits, closing)
+    return ChildSpec(start, _is_unrecoverable)
 
 
 def _is_unrecoverable(error: BaseException) -> bool:

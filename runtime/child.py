@@ -29,6 +29,12 @@ class Welcome(msgspec.Struct):
     ping: bool = False
 
 
+class Ping(msgspec.Struct):
+    """A `deep` one is answered by the thread that runs agents, to show that it is not blocked."""
+
+    deep: bool = False
+
+
 def python_command(module: str, first: Sequence[str] = ()) -> list[str]:
     """Runs `main` of `module` in this interpreter, with the folders `first` and then this process's import path."""
     boot = f"import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; from {module} import main; main()"
@@ -51,7 +57,7 @@ class HostConnection(Peer):
     def __init__(self, handlers: Mapping[str, Handler], on_end: Callable[[], None]) -> None:
         own: dict[str, Handler] = {"initialize": self._greet, "ping": self._pong, "shutdown": lambda *_: on_end()}
         super().__init__({**own, **handlers}, lambda _: os._exit(1))
-        self.on_ping: Callable[[], None] = lambda: None
+        self.on_deep_ping: Callable[[Reply], None] = lambda reply: reply(None)
         self._on_end = on_end
         self._hello: Future[tuple[Raw, Reply | None]] = Future()
         self.input, output = open(os.dup(0), "rb", 0), open(os.dup(1), "wb", 0)  # noqa: SIM115
@@ -94,7 +100,9 @@ class HostConnection(Peer):
     def _greet(self, params: Raw, reply: Reply | None) -> None:
         self._hello.set_result((params, reply))
 
-    def _pong(self, _: Raw, reply: Reply | None) -> None:
-        self.on_ping()
-        if reply:
+    def _pong(self, params: Raw, reply: Reply | None) -> None:
+        assert reply
+        if decode(params, Ping).deep:
+            self.on_deep_ping(reply)
+        else:
             reply(None)

@@ -1,6 +1,7 @@
 """JSON-RPC 2.0 over a pair of pipes, with calls in both directions. Hosts and children use this one class."""
 
 import itertools
+import json
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,7 +13,7 @@ from msgspec import UNSET, Raw, UnsetType
 
 from turnkeeper.models.errors import (
     InvalidArgument,
-    StoreError,
+    StoreAway,
     StoreUnusable,
     TooLarge,
     TurnkeeperError,
@@ -40,11 +41,13 @@ Handler = Callable[[Raw, Reply | None], None]
 """Takes a message's params on the reading thread. It may raise a `TurnkeeperError` in place of an answer."""
 
 _NOTHING = Raw(b"null")
+# Errors that share their code with a public one, but mean something else to the host.
+_VARIANTS = {"away": StoreAway, "unusable_store": StoreUnusable, "unusable": ChildUnusable}
 _CODES: dict[type, int] = {Unsupported: -32601, InvalidArgument: -32602}
 
 
 class Fault(msgspec.Struct):
-    """A JSON-RPC error object. `data` is the error's `to_dict`, with `unrecoverable` if no restart would help."""
+    """A JSON-RPC error object. `data` is the error's `to_dict`, and its `variant` if it has one."""
 
     code: int
     message: str
@@ -55,14 +58,15 @@ class Fault(msgspec.Struct):
         known = error if isinstance(error, TurnkeeperError) else Unavailable(describe(error))
         message = storable(str(known), limit=MAX_FRAME)
         data = known.to_dict() | {"message": message}
-        if isinstance(error, StoreUnusable | ChildUnusable):
-            data["unrecoverable"] = True
+        for name, kind in _VARIANTS.items():
+            if isinstance(error, kind):
+                data["variant"] = name
         return cls(_CODES.get(type(error), -32000), message, data)
 
     def error(self) -> TurnkeeperError:
         data = self.data if isinstance(self.data, dict) else {}
-        if data.get("unrecoverable"):
-            return (StoreUnusable if data.get("code") == StoreError.code else ChildUnusable)(self.message)
+        with suppress(KeyError, TypeError):
+            return _VARIANTS[data["variant"]](self.message)
         with suppress(KeyError, TypeError, InvalidArgument):
             return error_from_dict(data | {"message": self.message})
         return (Unsupported if self.code == _CODES[Unsupported] else Unavailable)(self.message)
@@ -89,9 +93,12 @@ class _Answer(msgspec.Struct, tag_field="jsonrpc", tag="2.0", gc=False):
     error: Fault | UnsetType = UNSET
 
 
-def _plain(value: object) -> str:
+def _plain(value: object) -> object:
+    """A subclass of `str` or of a number passes for one in process, so it must here."""
     if isinstance(value, str):
         return str.__str__(value)
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
     raise TypeError(f"a {type(value).__name__} is not JSON")
 
 
@@ -168,6 +175,9 @@ class Peer(Actor):
     def on_unsent(self, params: Any, error: TurnkeeperError) -> None:
         """A notification could not be encoded."""
 
+    def on_unreadable(self, params: Any, error: TurnkeeperError) -> None:
+        """A notification came that only a lenient parser could read. `params` are plain data."""
+
     def on_read(self, size: int) -> None:
         """So many bytes were read and handled. Blocking here holds the other side back."""
 
@@ -240,6 +250,7 @@ class Peer(Actor):
         except MALFORMED:
             if frame.strip():
                 self.on_noise(frame[:READ_BYTES].decode(errors="replace").rstrip())
+                self._refuse_near_miss(frame)
             return
         id, method = message.id, message.method
         if method is None:
@@ -259,6 +270,19 @@ class Peer(Actor):
                 reply(error)
             else:
                 self.on_noise(f"{method[:80]!r} was refused: {error}")
+
+    def _refuse_near_miss(self, frame: bytes | bytearray) -> None:
+        """Other languages write half a surrogate pair or NaN without complaint, and the sender must not hang."""
+        try:
+            message = json.loads(frame)
+        except (ValueError, RecursionError):
+            return
+        if isinstance(message, dict) and message.get("jsonrpc") == "2.0" and "method" in message:
+            error = InvalidArgument("a message is not strict JSON-RPC; look for a lone surrogate or NaN in it")
+            if isinstance(id := message.get("id"), int | str):
+                self._answer(storable(id) if isinstance(id, str) else id, error)
+            else:
+                self.on_unreadable(message.get("params"), error)
 
     def _settle(self, id: Id, outcome: Raw | TurnkeeperError) -> bool:
         pending = self._pending.pop(id, None)

@@ -22,7 +22,7 @@ class Sidecar:
     `diagnose(exit_code, stderr_tail)` may return a text that names a cause which no restart would cure.
 
     The child is restarted if it is frozen for `heartbeat_timeout` seconds, if it and its descendants
-    hold more than `memory_limit` bytes, or if a Python agent still blocks the event loop
+    hold more than `memory_limit` bytes, or if an agent still blocks the event loop
     `hang_timeout` seconds after an abort. `None` turns each check off.
     """
 

@@ -4,16 +4,14 @@ import asyncio
 import faulthandler
 import os
 import sys
-import time
 import traceback
-from collections import deque
 from functools import partial
 
 from msgspec import Raw
 
 from turnkeeper.models.errors import InvalidArgument, Unavailable, describe
 from turnkeeper.models.limits import Limits
-from turnkeeper.models.protocol import ORDERS, Abort, Order, Reply, TurnCall
+from turnkeeper.models.protocol import ORDERS, End, Order, Reply, TurnCall
 from turnkeeper.runtime.child import Hello, HostConnection
 from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.runtime.rpc import decode
@@ -29,14 +27,12 @@ class SidecarHello(Hello, kw_only=True):
     limits: Limits
     max_message: int
     target: str | None = None
-    hang_timeout: float | None = None
 
 
 class _Sidecar:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._bridge = LoopBridge(loop)
         self._ended = asyncio.Event()
-        self._aborts: deque[float] = deque()  # when each abort came that the loop has not got to yet
         handlers = {kind.method: partial(self._obey, kind) for kind in ORDERS}
         self._host = HostConnection(handlers, lambda: self._bridge.post(asyncio.Event.set, self._ended))
         self._host.handshake(SidecarHello, self._prepare)
@@ -50,27 +46,19 @@ class _Sidecar:
         assert hello.target
         self._runner = Runner(_import_agent(hello.target), self._serve, self._bridge, hello.limits)
         self._host.max_outgoing = hello.max_message
-        if hello.hang_timeout is not None:
-            self._host.on_ping = partial(self._exit_if_hung, hello.hang_timeout)
+        self._host.on_deep_ping = lambda reply: self._bridge.post(reply, None)
 
     def _obey(self, kind: type[Order], params: Raw, _: Reply | None) -> None:
-        self._runner.send(decode(params, kind))
-        if kind is Abort:
-            self._aborts.append(time.monotonic())
-            self._bridge.post(deque.popleft, self._aborts)
+        try:
+            self._runner.send(decode(params, kind))
+        except InvalidArgument as error:  # the embedder's resolver may have put anything in a launch
+            self._serve(End(decode(params, Order).run, "failed", describe(error)), None)
 
     def _serve(self, call: TurnCall, reply: Reply | None) -> None:
         if reply:
             self._host.call(call.method, call, call.returns, reply)
         else:
             self._host.notify(call.method, call)
-
-    def _exit_if_hung(self, timeout: float) -> None:
-        """A loop that is blocked for good would hold up every later turn, and only a restart frees it."""
-        if any(time.monotonic() - since > timeout for since in self._aborts.copy()):
-            faulthandler.dump_traceback(2)
-            os.write(2, f"an agent still blocked the event loop {timeout:g} s after an abort\n".encode())
-            os._exit(1)
 
 
 def _import_agent(target: str) -> Agent:

@@ -65,11 +65,14 @@ class ChildProcess:
     def __init__(self, program: Program, on_death: OnCrash) -> None:
         if not keeper.SUPPORTED:
             raise Unsupported(f"{program.name} needs Linux or another POSIX system; run it in process instead")
+        if getattr(sys, "frozen", False):  # `sys.executable` would start the application again
+            raise Unsupported(f"{program.name} needs a Python interpreter, which a frozen application lacks")
         self._program = program
         self._on_death = on_death
         self._cause: str | TurnkeeperError | None = None
         self._tail = ""
         self._lock = threading.Lock()
+        self._callback_lock = threading.Lock()
         self._gone = threading.Event()
         self._news = b""
         try:
@@ -95,10 +98,15 @@ class ChildProcess:
         """Whether the child and its descendants ended in time."""
         return self._gone.wait(timeout)
 
+    def end(self, grace: float = 0.0) -> None:
+        """Give the child `grace` seconds to exit, kill whatever is left, and return once it is gone."""
+        self._cause = self._cause or "was closed"
+        if not self.wait(grace):
+            self.kill()
+            self.wait()
+
     def close(self) -> None:
-        """Kill whatever is left, and return once it is gone."""
-        self.kill()
-        self.wait()
+        self.end()
         if self._monitor is not threading.current_thread():
             self._monitor.join(2 * CALLBACK_PATIENCE)
         self.stdin.close()
@@ -118,7 +126,7 @@ class ChildProcess:
             undo.enter_context(self._lifeline)
             with far_end:
                 self._keeper: subprocess.Popen[bytes] = subprocess.Popen(
-                    [sys.executable, "-I", "-S", keeper.__file__, str(far_end.fileno())],
+                    [sys.executable, "-P", "-S", keeper.__file__, str(far_end.fileno())],
                     bufsize=0,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
@@ -190,7 +198,7 @@ class ChildProcess:
         program, tail = self._program, self._tail.strip()
         story = f"{program.name} {self._cause or _ending(code)}" + (f"; its stderr ended with:\n{tail}" if tail else "")
         try:
-            if program.diagnose and (diagnosis := program.diagnose(code, tail)):
+            if program.diagnose and not self._cause and (diagnosis := program.diagnose(code, tail)):
                 return ChildUnusable(storable(f"{diagnosis} ({story})"))
         except BaseException as error:
             log_failure("diagnose failed", error)
@@ -212,7 +220,8 @@ class ChildProcess:
     def _pass_on(self, line: str) -> None:
         try:
             if self._program.on_stderr:
-                self._program.on_stderr(line)
+                with self._callback_lock:
+                    self._program.on_stderr(line)
         except BaseException as error:  # the pipe must be drained whatever the callback does
             log_failure("on_stderr failed", error)
 

@@ -44,12 +44,11 @@ class Watchdog:
         """Why the child must be killed, if it must."""
         if self._memory_limit is not None and (used := self.memory() or 0) > self._memory_limit:
             return f"used {used / MIB:.0f} MiB of memory, past its limit of {self._memory_limit / MIB:.0f} MiB"
-        if self._timeout is None:
-            return None
-        heard, self.heard = self.heard, False
-        self._missed = 0 if heard or self._seems_well() else self._missed + 1
-        if self._missed >= BEATS:
-            return f"was frozen: it missed its heartbeats for {self._timeout:g} s"
+        if self._timeout is not None:
+            heard, self.heard = self.heard, False
+            self._missed = 0 if heard or self._seems_well() else self._missed + 1
+            if self._missed >= BEATS:
+                return f"was frozen: it missed its heartbeats for {self._timeout:g} s"
         if self.ping:
             self.ping()
         return None
