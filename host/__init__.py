@@ -43,7 +43,10 @@ from turnkeeper.models.records import (
     TurnInfo,
 )
 from turnkeeper.models.snapshot import Event, Snapshot
+from turnkeeper.runtime.config import Config, Provider
+from turnkeeper.runtime.resolver import LaunchRequest, Resolution, Resolver, resolve_launch
 from turnkeeper.runtime.sidecar import Sidecar
+from turnkeeper.runtime.tools import Tool, ToolContext
 from turnkeeper.runtime.turn import Agent, Turn
 from turnkeeper.session import AsyncSession, Session
 
@@ -56,6 +59,7 @@ __all__ = [
     "Attachment",
     "Busy",
     "ChildStatus",
+    "Config",
     "Conflict",
     "Draft",
     "Entry",
@@ -69,14 +73,18 @@ __all__ = [
     "Inspector",
     "InvalidArgument",
     "Launch",
+    "LaunchRequest",
     "Limits",
     "Message",
     "NotFound",
     "OutcomeUnknown",
     "Principal",
+    "Provider",
     "Question",
     "QueueFull",
     "Request",
+    "Resolution",
+    "Resolver",
     "RestartPolicy",
     "Result",
     "RetryLater",
@@ -90,6 +98,8 @@ __all__ = [
     "StoreLocked",
     "Subagent",
     "TooLarge",
+    "Tool",
+    "ToolContext",
     "ToolFailed",
     "ToolSpec",
     "Trace",
@@ -100,4 +110,5 @@ __all__ = [
     "Unavailable",
     "Unsupported",
     "copy_store",
+    "resolve_launch",
 ]

@@ -16,10 +16,13 @@ from turnkeeper.models.operations import ListSessions
 from turnkeeper.models.records import OWNER, ChildStatus, HostStatus, Principal, SessionInfo
 from turnkeeper.models.snapshot import PAGE
 from turnkeeper.reporter import OnResult
+from turnkeeper.runtime.config import Config
 from turnkeeper.runtime.loop import LoopBridge, LoopThread
+from turnkeeper.runtime.resolver import Resolver
 from turnkeeper.runtime.sidecar import Sidecar
+from turnkeeper.runtime.tools import Tool
 from turnkeeper.runtime.turn import Agent
-from turnkeeper.services import ServiceOptions
+from turnkeeper.services import AllowFollowUp, ServiceOptions
 from turnkeeper.session import AsyncSession, Session
 
 P = ParamSpec("P")
@@ -45,10 +48,10 @@ class AsyncHost:
         limits: Limits = Limits(),
         restart: RestartPolicy = RestartPolicy(),
         core: CoreKind = "thread",
-        tools: Sequence[Any] = (),
-        config: Any = None,
-        resolver: Any = None,
-        allow_follow_up: Callable[[str, str], bool] | None = None,
+        tools: Sequence[Tool] = (),
+        config: "Config | str | os.PathLike[str] | None" = None,
+        resolver: Resolver | None = None,
+        allow_follow_up: AllowFollowUp | None = None,
     ) -> None:
         self._engine = Engine(
             store,

@@ -41,6 +41,7 @@ from turnkeeper.models.records import (
     TurnInfo,
     WhenBusy,
 )
+from turnkeeper.models.rules.permissions import authorize
 from turnkeeper.models.snapshot import PAGE, Snapshot
 
 
@@ -191,6 +192,7 @@ class AsyncSession:
         given = {"permission": permission, "mode": mode, "provider": provider, "model": model}
         given |= {"project": project, "allowed_tools": allowed_tools}  # type: ignore[dict-item]
         changes = {name: _checked_setting(name, value) for name, value in given.items() if value is not UNSET}
+        authorize(self.principal, commands.Configure.needs)  # before an error could list the host's providers
         self._engine.services.check_settings(changes)
         settings: Settings = await self._ask(commands.Configure(self.principal, changes))
         return settings

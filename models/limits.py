@@ -38,7 +38,7 @@ class Limits(Record, frozen=True, kw_only=True):
     lease: float = 6.0
     """On PostgreSQL, how long a silent host keeps its sessions before another takes them over."""
     idle_unload: float = 30.0
-    """How long an idle session stays in memory, at least."""
+    """How long an idle session stays in memory, unless many are loaded."""
 
     def __post_init__(self) -> None:
         for name in ("queue", "draft_bytes", "entry_bytes", "pending_calls"):

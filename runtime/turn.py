@@ -117,7 +117,10 @@ class Turn:
         return answers
 
     async def call(self, name: str, args: Any = None, *, call_id: str | None = None) -> Any:
-        """Run a host tool once it is approved, and return its result. Both go into the transcript."""
+        """Run a host tool once it is approved, and return its result. Both go into the transcript.
+
+        Raises `NotFound`, `InvalidArgument`, `Forbidden` or `ToolFailed`, whose text is meant for the model.
+        """
         return await self._checked(protocol.CallTool(self._run, name, args, call_id))
 
     async def propose(self, plan: str) -> Request:

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.puppet import Puppet
-from turnkeeper import Host, Inspector, Sidecar
+from turnkeeper import Host, Inspector
 
 
 def pytest_addoption(parser):
@@ -27,8 +27,6 @@ def postgres_url():
 
 @pytest.fixture(params=["in_process", "sidecar"])
 def puppet(request):
-    if request.param == "sidecar" and "__init__" not in vars(Sidecar):
-        pytest.skip("sidecars are not built")
     puppet = Puppet(sidecar=request.param == "sidecar")
     yield puppet
     puppet.close()
