@@ -153,7 +153,10 @@ class Engine:
 
     def _runtime(self) -> Runtime | ChildSpec[Any]:
         if isinstance(self._agent, Sidecar):
-            return sidecar_child(self._agent, self.services.serve, self.limits, self.services.secret_variables())
+            services = self.services
+            return sidecar_child(
+                self._agent, services.serve, self.limits, services.secret_variables(), lambda: self._env.closing
+            )
         self._runner = Runner(self._agent, self.services.serve, self._bridge, self.limits)
         return self._runner
 

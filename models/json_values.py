@@ -36,7 +36,7 @@ def frozen(value: Any) -> Any:
 
 
 def _frozen(value: Any, depth: int, copies: dict[int, Any]) -> Any:
-    if not isinstance(value, dict | list):
+    if not isinstance(value, (dict, list)) or (depth == MAX_DEPTH and type(value) in (FrozenDict, FrozenList)):
         return value
     if depth == 0:
         raise RecursionError

@@ -130,6 +130,10 @@ class Entry(Record, frozen=True):
     partial: bool = False
     message: Message | None = None
 
+    def __post_init__(self) -> None:
+        if self.data is not None:
+            force_setattr(self, "data", frozen(self.data))
+
 
 class Hold(Record, frozen=True):
     """Why a session starts no turn. `cause` is the error behind `failing`, `backoff` or `unavailable`."""
@@ -167,6 +171,10 @@ class Request(Record, frozen=True):
     state: RequestState = "open"
     answer: Any = None
     answered_by: str | None = None
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "args", frozen(self.args))
+        force_setattr(self, "answer", frozen(self.answer))
 
 
 class Settings(Record, frozen=True):

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from turnkeeper.models.commands import Settle
 from turnkeeper.models.errors import Conflict, Forbidden, InvalidArgument, NotFound
-from turnkeeper.models.json_values import frozen
 from turnkeeper.models.operations import FindRequest
 from turnkeeper.models.protocol import Approve, Ask, Propose
 from turnkeeper.models.records import Answer, Permission, Question, Request, RequestKind, RequestState
@@ -116,7 +115,7 @@ def _checked_answer(request: Request, command: Settle) -> Any:
         raise InvalidArgument(f"give a list of {len(request.questions)} answers, or None to skip all")
     for number, (question, each) in enumerate(zip(request.questions, given, strict=True), 1):
         _check_choice(number, question, each)
-    return frozen(given)
+    return given
 
 
 def _check_choice(number: int, question: Question, given: object) -> None:
