@@ -1,0 +1,53 @@
+"""Runs each case in a fresh process on a fresh folder, and interleaves the runs so that drift hits all alike."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.suite import ROOT, Benchmark, Figures, Run
+
+USUAL = ("throughput", "latency")
+NAMES = (*USUAL,)
+
+
+def load(name: str) -> Benchmark:
+    return import_module(f"benchmarks.measures.{name}").BENCHMARK
+
+
+def run_here(name: str, case: str, run: Run) -> Figures:
+    """One run in this process, where a profiler can see it."""
+    benchmark = load(name)
+    with benchmark.prepare(run) as prepared, tempfile.TemporaryDirectory(dir=run.folder) as folder:
+        return benchmark.cases[case].measure(replace(run, folder=Path(folder), prepared=prepared))
+
+
+def run_interleaved(name: str, cases: list[str], runs: int, run: Run) -> dict[str, list[Figures | None]]:
+    """Each case's runs. One that failed is `None`, and has printed why."""
+    samples: dict[str, list[Figures | None]] = {case: [] for case in cases}
+    with load(name).prepare(run) as prepared:
+        for number in range(runs):
+            for case in reversed(cases) if number % 2 else cases:
+                print(f"{name}/{case}: run {number + 1} of {runs}", file=sys.stderr)
+                samples[case].append(_run_in_child(name, case, replace(run, prepared=prepared)))
+    return samples
+
+
+def _run_in_child(name: str, case: str, run: Run) -> Figures | None:
+    with tempfile.TemporaryDirectory(dir=run.folder) as folder:
+        order = json.dumps([name, case, folder, run.scale, run.prepared])
+        child = subprocess.run([sys.executable, "-m", "benchmarks.runner"], input=order, text=True, cwd=ROOT)
+        return None if child.returncode else json.loads(Path(folder, "figures.json").read_text())
+
+
+def _obey_parent() -> None:
+    name, case, folder, scale, prepared = json.load(sys.stdin)
+    figures = load(name).cases[case].measure(Run(Path(folder), scale, prepared))
+    Path(folder, "figures.json").write_text(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    _obey_parent()
