@@ -89,9 +89,9 @@ class Audience:
                 self._answer(self._on_message, id, stalled(state.session, self._commons.env))
 
     def erase(self, session_id: str) -> None:
-        for parked in (self._on_message, self._on_request):
+        for parked, error in ((self._on_message, NotFound), (self._on_request, TurnStopped)):
             for id in list(parked):
-                self._answer(parked, id, NotFound(f"session {session_id!r} was deleted"))
+                self._answer(parked, id, error(f"session {session_id!r} was deleted"))
         self.recent.clear()
         self.dismiss()
 

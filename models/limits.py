@@ -21,6 +21,8 @@ class Limits(Record, frozen=True, kw_only=True):
     """How often one turn may raise `RetryLater`."""
     follow_ups: int = 8
     """How many follow-ups a person's turn may queue with `turn.submit`. Its n-th may queue n fewer."""
+    requests: int = 64
+    """Approvals and questions that are open at once, per session."""
     pending_calls: int = 4096
     """Calls that wait for one session at once, not counting `wait`."""
     call_timeout: float = 10.0
@@ -41,7 +43,7 @@ class Limits(Record, frozen=True, kw_only=True):
     """How long an idle session stays in memory, unless many are loaded."""
 
     def __post_init__(self) -> None:
-        for name in ("queue", "draft_bytes", "entry_bytes", "pending_calls"):
+        for name in ("queue", "draft_bytes", "entry_bytes", "requests", "pending_calls"):
             check_count(f"Limits.{name}", getattr(self, name), least=1)
         for name in ("retries", "follow_ups"):
             check_count(f"Limits.{name}", getattr(self, name))

@@ -30,6 +30,8 @@ def append(decision: Decision, call: Append) -> Entry:
     turn = decision.own_turn(call.run, stopping_too=True)
     if call.role == "summary" and turn.kind != "compact":
         raise InvalidArgument("only a compact turn may record a summary; start one with Session.compact()")
+    if call.role == "summary" and turn.open_calls:
+        raise InvalidArgument("record each tool_result before the summary, or the history would begin with one")
     row = decision.append(turn, call.role, call.text, call.data, call.call_id)
     if call.role == "assistant":
         decision.take_stream()

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from turnkeeper.models.commands import Settle
-from turnkeeper.models.errors import Conflict, Forbidden, InvalidArgument, NotFound
+from turnkeeper.models.errors import Conflict, Forbidden, InvalidArgument, NotFound, Unavailable
 from turnkeeper.models.operations import FindRequest
 from turnkeeper.models.protocol import Approve, Ask, Propose
 from turnkeeper.models.records import Answer, Permission, Question, Request, RequestKind, RequestState
@@ -48,9 +48,11 @@ def propose(decision: Decision, call: Propose) -> Request:
 
 
 def _open(decision: Decision, turn: TurnRow, kind: RequestKind, timeout: float | None, **asked: Any) -> Request:
-    session = decision.session
+    session, limits = decision.session, decision.env.limits
+    if kind != "plan" and len(decision.state.requests) >= limits.requests:
+        raise Unavailable(f"{limits.requests} requests are already open; wait for an answer, or see Limits.requests")
     if timeout is None:
-        timeout = decision.env.limits.request_timeout
+        timeout = limits.request_timeout
     expires_at = None if kind == "plan" else moment(decision.now + timeout)
     request = Request(f"{session.key}-r{decision.next_position():06}", kind, turn.id, expires_at=expires_at, **asked)
     decision.put_request(RequestRow(session.id, request.id, request))
@@ -68,17 +70,30 @@ def answer(decision: Decision, command: Settle) -> Request:
     if request.state != "open":
         if request.answered_by is None or request.answer != given or command.permission not in (None, row.permission):
             raise Conflict("settled", f"request {request.id!r} is already {request.state}")
+        if command.remember:
+            _remember(decision, request, by.id)
         return request
 
     turn = decision.state.turn
     if given and turn and request.effect not in (None, "read") and planning(session, turn):
         raise Forbidden("the session is now in 'plan' mode, where only read tools are approved")
-    if command.remember and request.tool and request.tool not in session.settings.allowed_tools:
-        session.settings = replace(session.settings, allowed_tools=(*session.settings.allowed_tools, request.tool))
     state: RequestState = "answered" if request.kind == "question" else "approved" if given else "denied"
     request = replace(request, state=state, answer=given, answered_by=by.id)
     decision.put_request(replace(row, request=request, live=permission is not None, permission=permission))
+    if command.remember:
+        _remember(decision, request, by.id)
     return request
+
+
+def _remember(decision: Decision, request: Request, by: str) -> None:
+    """Allow the request's tool for the session, which covers its other calls that wait."""
+    session, turn = decision.session, decision.state.turn
+    if request.tool and request.tool not in session.settings.allowed_tools:
+        session.settings = replace(session.settings, allowed_tools=(*session.settings.allowed_tools, request.tool))
+    for row in list(decision.state.requests.values()):
+        if row.request.tool == request.tool and turn and not planning(session, turn):
+            approved = replace(row.request, state="approved", answer=True, answered_by=by)
+            decision.put_request(replace(row, request=approved, live=False))
 
 
 def _settled(decision: Decision, id: str) -> RequestRow:
