@@ -174,6 +174,8 @@ class Agent:
         log(method, text=text, meta=params["_meta"])
         await gate("steering")
         run = self.runs.get(params["sessionId"])
+        if run is None and "strict" in FEATURES:
+            raise acp.RequestError.invalid_request()
         if run is None:
             return {"outcome": "startedNewTurn" if "detaching" in FEATURES else "promptRequired"}
         await run.say(f"steered: {text}")

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.acp_adapter.driver import run, script
 from tests.support.waiting import PATIENCE, eventually
 
@@ -47,8 +49,9 @@ def test_send_now_goes_next_for_any_other_agent(acp, chat):
     assert acp.log("session/steering") == []
 
 
-def test_steering_that_misses_the_prompt_is_another_prompt_of_the_same_turn(acp, open_host):
-    chat = open_host(acp.agent("steering")).session("chat")
+@pytest.mark.parametrize("features", [(), ("strict",)])
+def test_steering_that_misses_the_prompt_is_another_prompt_of_the_same_turn(acp, open_host, features):
+    chat = open_host(acp.agent("steering", *features)).session("chat")
     result = steered_too_late(acp, chat)
     assert (result.reply, len(result.messages)) == ("echo: turn left", 2)
     assert acp.prompts() == [[WAITING], ["turn left"]]

@@ -12,7 +12,9 @@ def test_a_stop_cancels_a_reply_and_keeps_its_text(acp, chat):
     assert run(chat, "next").reply == "echo: next"
 
 
-def test_a_stop_lets_a_running_tool_finish(acp, chat):
+def test_a_stop_lets_a_running_tool_finish(acp, open_host):
+    host = open_host(acp.agent())
+    chat = host.session("chat")
     acp.hold("tool", "after")
     running = {"status": "in_progress"}
     message = chat.submit(
@@ -20,7 +22,8 @@ def test_a_stop_lets_a_running_tool_finish(acp, chat):
     )
     eventually(lambda: entries(chat))
     chat.stop()
-    chat.configure()  # a round trip, in which a hasty cancel would go out
+    run(host.session("other"), "a round trip, which a hasty cancel would precede")
+    assert acp.log("cancel") == []
     acp.open("tool")
     assert chat.wait(message.id, PATIENCE).turn.status == "stopped"
     assert entries(chat) == [("tool_call", "other: make"), ("tool_result", "built")]
