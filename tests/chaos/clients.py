@@ -1,0 +1,185 @@
+"""Threads that click on whatever they last saw, and note each call before it is made and after."""
+
+import random
+import threading
+import time
+import traceback
+import zlib
+
+from turnkeeper import OWNER, OutcomeUnknown, Principal, Snapshot, TurnkeeperError
+from turnkeeper.models.ids import new_id
+
+SESSIONS = [f"chat-{number}" for number in range(6)]
+AUTHORS = [OWNER, OWNER, OWNER, Principal("ann", "approver", ceiling="accept_edits"), Principal("bot", paired=False)]
+
+
+def author_of(id):
+    """A message's author and text follow from its id, so that any client can submit it again."""
+    return AUTHORS[zlib.crc32(id.encode()) % len(AUTHORS)]
+
+
+class Client:
+    def __init__(self, host, note, seed):
+        self._host, self._note, self._random = host, note, random.Random(seed)
+        self._weights = {
+            self.submit: 40,
+            self.submit_again: 3,
+            self.send_now: 14,
+            self.move: 6,
+            self.edit: 8,
+            self.cancel: 8,
+            self.stop: 3,
+            self.wait: 2,
+            self.retry: 2,
+            self.resume: 3,
+            self.pause: 0.3,
+            self.compact: 4,
+            self.configure: 1,
+        }
+
+    def visit(self):
+        """Look at one session, and act on a view that grows stale."""
+        self.session = self._random.choice(SESSIONS)
+        try:
+            self.view = self._host.session(self.session).snapshot()
+        except TurnkeeperError:
+            self.view = Snapshot()
+        for request in self.view.requests:
+            self.answer(request)
+        for action in self._random.choices(list(self._weights), list(self._weights.values()), k=3):
+            time.sleep(self._random.uniform(0, 0.02))
+            action()
+
+    def submit(self, id=None):
+        id = id or new_id()
+        when_busy = self._random.choices(["queue", "steer", "collect", "interrupt", "reject"], [20, 6, 4, 1, 1])[0]
+        if isinstance(self._call("submit", author_of(id), draft=id, id=id, when_busy=when_busy), OutcomeUnknown):
+            self._call("submit", author_of(id), draft=id, id=id, when_busy=when_busy)
+
+    def submit_again(self):
+        ids = [entry.id for entry in self.view.entries[-10:] if entry.message]
+        self.submit(self._random.choice([*ids, *(message.id for message in self.view.queue), None]))
+
+    def send_now(self):
+        if id := self._pick():
+            self._call("send_now", self._random.choice([author_of(id)] * 4 + [OWNER]), id=id)
+
+    def move(self):
+        if id := self._pick():
+            self._call("move", id=id, direction=self._random.choice(["up", "down"]))
+
+    def edit(self):
+        if id := self._pick():
+            self._call("edit", author_of(id), id=id, draft=f"edit {new_id()}")
+
+    def cancel(self):
+        if id := self._pick():
+            self._call("cancel", id=id)
+
+    def stop(self):
+        turn_id = self._random.choice([None, self.view.turn and self.view.turn.id])
+        queue = self._random.choice(["run", "run", "run", "hold", "clear"])
+        self._call(self._random.choice(["stop", "abort"]), queue=queue, turn_id=turn_id)
+
+    def wait(self):
+        if id := self._pick():
+            self._call("wait", id=id, timeout=0.05)
+
+    def retry(self):
+        if self.view.last_turn:
+            self._call("retry", turn_id=self.view.last_turn.id)
+
+    def resume(self):
+        self._call("resume")
+
+    def pause(self):
+        self._call("pause")
+
+    def compact(self):
+        self._call("compact")
+
+    def configure(self):
+        permission = self._random.choice(["ask", "ask", "accept_edits", "auto"])
+        self._call("configure", permission=permission, mode=self._random.choice(["default", "goal", "goal", "plan"]))
+
+    def answer(self, request):
+        answer = [new_id()] if request.kind == "question" else self._random.random() < 0.7
+        subject = request.plan or request.args or request.questions[0].text
+        self._call("answer", subject=subject, request_id=request.id, answer=answer)
+
+    def release(self, session):
+        """Lift whatever holds the session."""
+        self.session = session
+        self.resume()
+        for request in self._host.session(session).snapshot().requests:
+            self.answer(request)
+
+    def _pick(self):
+        messages = self.view.queue + self.view.sending
+        return self._random.choice(messages).id if messages else None
+
+    def _call(self, method, principal=OWNER, subject=None, **args):
+        call = new_id()
+        self._note("called", call=call, method=method, session=self.session, subject=subject, args=args)
+        try:
+            reply = getattr(self._host.session(self.session, principal), method)(**args)
+        except (TurnkeeperError, TimeoutError) as error:
+            self._note("raised", call=call, error=type(error).__name__)
+            return error
+        self._note("returned", call=call, value=_gist(method, reply))
+        return reply
+
+
+def _gist(method, reply):
+    if method in ("stop", "abort"):
+        return [message.id for message in reply]
+    if method == "wait":
+        return [message.id for message in reply.messages]
+    return reply.revision if method == "edit" else None
+
+
+class Crowd:
+    """Clients, each on a thread. They begin at rest."""
+
+    def __init__(self, host, note, seed, size):
+        self._note = note
+        self._changed = threading.Condition()
+        self._state, self._busy = "rest", 0
+        clients = [Client(host, note, f"{seed} {number}") for number in range(size)]
+        self._threads = [threading.Thread(target=self._run, args=(client,), daemon=True) for client in clients]
+        for thread in self._threads:
+            thread.start()
+
+    def go(self):
+        self._become("go")
+
+    def rest(self, timeout):
+        """Whether every call that was under way came back in time."""
+        self._become("rest")
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._busy, timeout)
+
+    def leave(self, timeout):
+        self._become("leave")
+        for thread in self._threads:
+            thread.join(timeout)
+
+    def _become(self, state):
+        with self._changed:
+            self._state = state
+            self._changed.notify_all()
+
+    def _run(self, client):
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._state != "rest")
+                if self._state == "leave":
+                    return
+                self._busy += 1
+            try:
+                client.visit()
+            except Exception:
+                self._note("breach", promise="unplanned errors", detail=traceback.format_exc()[-2000:])
+            with self._changed:
+                self._busy -= 1
+                self._changed.notify_all()

@@ -1,0 +1,52 @@
+"""What clients and agents were told, kept outside the store and outside every process that gets killed.
+
+They all write to one named pipe, which the storm copies to an append-only file. A short write to a
+pipe is whole or absent, so the notes have one true order, and a full disk in a host loses none.
+"""
+
+import json
+import os
+import select
+import threading
+
+
+class Pen:
+    """Call it to add a note, from any thread."""
+
+    def __init__(self, pipe):
+        self._fd = os.open(pipe, os.O_WRONLY)
+
+    def __call__(self, kind, **fields):
+        line = json.dumps({"kind": kind, **fields}).encode() + b"\n"
+        assert len(line) <= select.PIPE_BUF
+        os.write(self._fd, line)
+
+    def close(self):
+        os.close(self._fd)
+
+
+class Ledger:
+    def __init__(self, folder):
+        self.pipe = str(folder / "ledger.pipe")
+        self.length = 0
+        self._file = folder / "ledger.jsonl"
+        os.mkfifo(self.pipe)
+        self._copier = threading.Thread(target=self._copy, daemon=True)
+        self._copier.start()
+        self.note = Pen(self.pipe)
+
+    def close(self):
+        """Stop listening, and return every note in order."""
+        self.note("closed")
+        self._copier.join()
+        self.note.close()
+        with self._file.open() as file:
+            return [json.loads(line) for line in file]
+
+    def _copy(self):
+        with open(self.pipe, "rb") as pipe, self._file.open("ab") as file:
+            for line in pipe:
+                if line.startswith(b'{"kind": "closed"'):
+                    return
+                file.write(line)
+                self.length += 1

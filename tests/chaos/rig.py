@@ -1,0 +1,156 @@
+"""One host with its clients, and the faults that must be done from inside its process."""
+
+import contextlib
+import random
+import sys
+import threading
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tests.chaos.agent import RestlessAgent
+from tests.chaos.clients import SESSIONS, Client, Crowd
+from tests.chaos.ledger import Pen
+from tests.support.waiting import PATIENCE, eventually
+from turnkeeper import Host, Limits, RestartPolicy, Sidecar, Snapshot, TurnkeeperError
+from turnkeeper.testing import kill_actor
+
+ROOT = Path(__file__).parents[2]
+LEASE = 1.5
+HEARTBEAT_TIMEOUT = 1.0
+CLIENTS = 3
+
+
+class Rig:
+    def __init__(self, store, pipe, seed, sidecar=False, core="thread", auto_resume=False, slots=None, restarts=1000):
+        self._note, self._random = Pen(pipe), random.Random(seed)
+        agent = RestlessAgent(self._note, seed)
+        if sidecar:
+            agent = Sidecar(
+                "tests.chaos.agent:in_sidecar",
+                env={"STORM_LEDGER": pipe, "STORM_SEED": seed},
+                cwd=ROOT,
+                on_stderr=lambda line: print(line, file=sys.stderr),
+                heartbeat_timeout=HEARTBEAT_TIMEOUT,
+            )
+        limits = Limits(
+            running_turns=slots, call_timeout=2, abort_grace=0.1, offer_timeout=0.2, lease=LEASE, idle_unload=0.05
+        )
+        self.host = Host(
+            store,
+            agent,
+            core=core,
+            auto_resume=auto_resume,
+            on_result=self._on_result,
+            limits=replace(limits, lock_timeout=PATIENCE),
+            restart=RestartPolicy(restarts, window=1, base_delay=0.005, max_delay=0.05),
+        )
+        self._system = self.host._inner._engine.system
+        self._crowd = Crowd(self.host, self._note, seed, CLIENTS)
+        self._releaser = Client(self.host, self._note, seed)
+        self._closing = threading.Event()
+        self._folded = Snapshot()
+        self._threads = [threading.Thread(target=job, daemon=True) for job in (self._revive_children, self._watch)]
+        for thread in self._threads:
+            thread.start()
+
+    # Orders
+
+    def go(self):
+        self._crowd.go()
+
+    def rest(self):
+        assert self._crowd.rest(PATIENCE), "a caller was left hanging"
+
+    def release(self, session):
+        with contextlib.suppress(TurnkeeperError):
+            self._releaser.release(session)
+
+    def pid(self, child):
+        return self.host.status().children[child].pid
+
+    def wait_for_children(self):
+        children = lambda: self.host.status().children.values()  # noqa: E731
+        eventually(lambda: all(child.state == "running" for child in children()), "every child running")
+
+    def check_events(self):
+        def agree():
+            with contextlib.suppress(TurnkeeperError):
+                self._shown = self.host.session(SESSIONS[0]).snapshot()
+                return replace(self._folded, cursor="") == replace(self._shown, cursor="")
+
+        try:
+            eventually(agree, "the events folding to the snapshot", PATIENCE / 3)
+        except AssertionError:
+            folded, shown = self._folded.to_dict(), self._shown.to_dict()
+            parts = {part: (folded[part], shown[part]) for part in shown if folded[part] != shown[part]}
+            print(f"folded and shown: {parts}", file=sys.stderr)
+            self._note("breach", promise="wrong event streams", detail=f"they differ in {sorted(parts)}")
+
+    def close(self, grace):
+        """Close under the clients' feet."""
+        self._closing.set()
+        self.host.close(grace)
+        self._crowd.leave(PATIENCE)
+        for thread in self._threads:
+            thread.join(PATIENCE)
+        self._note.close()
+
+    # Faults. Each says whether it found something to hit.
+
+    def kill(self, actor, session=None):
+        if session:
+            alive = session in self._system.router.sessions
+        else:
+            alive = actor in self._system.supervisors and self.host.status().children[actor].state == "running"
+        if alive:
+            kill_actor(self.host, actor, session)
+        return alive
+
+    def lose_an_answer(self, victim):
+        """Let the next commit land, and kill the `core` or a `session` before the session hears of it.
+
+        With `host` the answer just never comes, and the caller is to kill the process.
+        """
+        link = self._system.router._commons.link
+        deliver, struck, once = link._finish, threading.Event(), threading.Lock()
+
+        def intercept(answer):
+            batch, outcomes = answer
+            landed = [job.operation for job, outcome in zip(batch, outcomes, strict=False) if outcome is True]
+            if not (landed and batch is link._batch and once.acquire(blocking=False)):
+                return deliver(answer)
+            if victim == "session":
+                kill_actor(self.host, "session", landed[0].session.id)
+                self._system.router.later(0.005, deliver, answer)
+            elif victim == "core":
+                kill_actor(self.host, "core")
+            return struck.set()
+
+        link._finish = intercept
+        struck.wait(1)
+        del link._finish
+        return not once.acquire(blocking=False)
+
+    # What an application does
+
+    async def _on_result(self, result):
+        if self._random.random() < 0.02:
+            raise RuntimeError("the application failed")
+        ids = [message.id for message in result.messages]
+        self._note("reported", session=result.session_id, turn=result.turn.id, status=result.turn.status, ids=ids)
+
+    def _revive_children(self):
+        while not self._closing.wait(0.1):
+            for name, supervisor in self._system.supervisors.items():
+                if supervisor._status.state == "failed":
+                    with contextlib.suppress(TurnkeeperError):
+                        self.host.restart(name)
+
+    def _watch(self):
+        while not self._closing.is_set():
+            with contextlib.suppress(TurnkeeperError), self.host.session(SESSIONS[0]).events() as events:
+                for event in events:
+                    self._folded = self._folded.apply(event)
+            time.sleep(0.01)
