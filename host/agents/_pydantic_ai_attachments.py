@@ -1,15 +1,14 @@
 """A user's draft as model input. Its URIs are the user's say, so only `data:` ones are opened here."""
 
 from collections.abc import Awaitable, Callable
-from urllib.request import DataHandler, Request
 
 from pydantic_ai import BinaryContent, UserContent, UserPromptPart
 
+from turnkeeper.agents._inline import is_inline, read_inline
+from turnkeeper.models.errors import InvalidArgument
 from turnkeeper.models.records import Attachment, Draft
 
 OpenAttachment = Callable[[Attachment], Awaitable[UserContent | None]]
-
-_TEXT_SUBTYPES = ("json", "xml", "yaml", "toml")
 
 
 async def user_prompt(draft: Draft, open_attachment: OpenAttachment | None, *, refused: bool = False) -> UserPromptPart:
@@ -19,7 +18,7 @@ async def user_prompt(draft: Draft, open_attachment: OpenAttachment | None, *, r
     content: list[UserContent] = [draft.text] if draft.text else []
     for attachment in draft.attachments:
         opened = None
-        if not refused and _is_inline(attachment):
+        if not refused and is_inline(attachment):
             opened = _decoded(attachment)
         elif not refused and open_attachment:
             opened = await open_attachment(attachment)
@@ -28,22 +27,15 @@ async def user_prompt(draft: Draft, open_attachment: OpenAttachment | None, *, r
 
 
 def mention(attachment: Attachment) -> str:
-    known = (attachment.name, attachment.media_type, None if _is_inline(attachment) else attachment.uri)
+    known = (attachment.name, attachment.media_type, None if is_inline(attachment) else attachment.uri)
     return f"[An attachment whose content is not included: {', '.join(filter(None, known)) or 'unnamed'}]"
-
-
-def _is_inline(attachment: Attachment) -> bool:
-    return attachment.uri[:5].lower() == "data:"
 
 
 def _decoded(attachment: Attachment) -> UserContent | None:
     try:
-        with DataHandler().data_open(Request(attachment.uri)) as file:
-            data, headers = file.read(), file.headers
-        media_type = (attachment.media_type or headers.get_content_type()).partition(";")[0].strip().lower()
-        if media_type.startswith("text/") or media_type.endswith(_TEXT_SUBTYPES):
-            text = data.decode(headers.get_content_charset("utf-8"), errors="replace")
-            return f"[Attachment: {attachment.name or 'unnamed'}]\n{text}"
-    except (ValueError, LookupError):
+        media_type, content = read_inline(attachment)
+    except InvalidArgument:
         return None
-    return BinaryContent.narrow_type(BinaryContent(data, media_type=media_type))
+    if isinstance(content, str):
+        return f"[Attachment: {attachment.name or 'unnamed'}]\n{content}"
+    return BinaryContent.narrow_type(BinaryContent(content, media_type=media_type))

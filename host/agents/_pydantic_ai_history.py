@@ -118,7 +118,11 @@ class _History:
             result.parts = request.parts
         else:
             part = ToolReturnPart(call.tool_name, entry.text, call.tool_call_id)
-            result.parts = [replace(part, outcome="interrupted") if entry.partial else part]
+            if entry.partial:
+                part.outcome = "interrupted"
+            elif isinstance(entry.data, dict) and "error" in entry.data:
+                part.outcome = "failed"
+            result.parts = [part]
 
 
 def _loaded(entry: Entry) -> list[ModelMessage]:

@@ -1,5 +1,7 @@
 """Which model serves a turn, and what its failures mean to the host."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pydantic_ai import (
@@ -18,28 +20,31 @@ from pydantic_ai.models import Model, infer_model
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.providers import Provider, infer_provider_class
 
-from turnkeeper.models.errors import MAX_SECONDS, RetryLater, Unsupported
+from turnkeeper.models.errors import MAX_SECONDS, NotFound, RetryLater, Unsupported
+from turnkeeper.models.launch import Launch, Subagent
 from turnkeeper.runtime.turn import Turn
 
 DEFAULT_RETRY_AFTER = 10.0
 SDK_RETRIES = 2
 
 
-async def launched_model(turn: Turn, provider: str | None, name: str | None) -> Model | None:
+async def launched_model(turn: Turn, choice: Launch | Subagent) -> Model | None:
     """The model that the host chose, or `None` if it leaves that to the agent."""
+    provider, name, base_url = choice.provider, choice.model, choice.base_url
     if provider is None:
         return infer_model(name) if name else None
     if name is None:
         raise Unsupported(f"the provider {provider!r} is chosen without a model; configure one")
-    base_url = turn.launch.base_url if provider == turn.launch.provider else None
     kind = provider
     # A server at an address of its own is far likelier to speak chat completions than OpenAI's newer API.
     if base_url and (provider == "openai" or not _is_known(provider)):
         kind = "openai-chat"
     if not _is_known(kind):
         raise Unsupported(f"Pydantic AI knows no provider {provider!r}; give it the base_url of an OpenAI-style API")
-    # Without a key of its own, a client would send this provider whichever one is in the environment.
-    arguments = {"api_key": await turn.credential(provider) or "none"} | ({"base_url": base_url} if base_url else {})
+    # With no key at all, a client would send this address whichever one is in the environment.
+    arguments = {"api_key": "none", "base_url": base_url} if base_url else {}
+    with suppress(NotFound):
+        arguments["api_key"] = await turn.credential(provider)
 
     def connect(kind: str) -> Provider[Any]:
         try:
@@ -71,18 +76,21 @@ def brief_retries(model: object) -> RetryOnModelErrors[Any]:
     return RetryOnModelErrors(retry_on=transient, max_attempts=1 + retries, initial_delay=0.5)
 
 
-def as_retry_later(error: Exception) -> RetryLater | None:
-    """What to raise instead of `error`, if it is a rate limit. With fallbacks, the shortest wait counts."""
-    errors = error.exceptions if isinstance(error, FallbackExceptionGroup) else (error,)
-    waits = [
-        DEFAULT_RETRY_AFTER if each.retry_after is None else each.retry_after
-        for each in errors
-        if isinstance(each, ModelAPIError) and _is_rate_limit(each)
-    ]
-    if not waits:
-        return None
-    after = min(max(min(waits), 0), MAX_SECONDS)
-    return RetryLater(after, f"the model's rate limit asks for a wait of {after:g} s")
+@contextmanager
+def rate_limits_as_retries() -> Iterator[None]:
+    """With fallback models, the shortest wait counts."""
+    try:
+        yield
+    except (ModelAPIError, FallbackExceptionGroup) as error:
+        waits = [
+            DEFAULT_RETRY_AFTER if each.retry_after is None else each.retry_after
+            for each in (error.exceptions if isinstance(error, FallbackExceptionGroup) else (error,))
+            if isinstance(each, ModelAPIError) and _is_rate_limit(each)
+        ]
+        if not waits:
+            raise
+        after = min(max(min(waits), 0), MAX_SECONDS)
+        raise RetryLater(after, f"the model's rate limit asks for a wait of {after:g} s") from error
 
 
 def _is_rate_limit(error: ModelAPIError) -> bool:
@@ -97,4 +105,5 @@ def may_blame_input(error: Exception) -> bool:
         return any(map(may_blame_input, error.exceptions))
     if isinstance(error, ModelHTTPError):
         return error.status_code in (400, 413, 415, 422)
-    return isinstance(error, UserError | ValueError | NotImplementedError) or type(error) is RuntimeError
+    # Pydantic AI refuses some formats of file with no more than a `UserError`.
+    return isinstance(error, UserError)

@@ -1,7 +1,6 @@
 """Walks a Pydantic AI run node by node: `take()` before each request, and a record after each step."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -35,15 +34,17 @@ from pydantic_core import to_json
 
 from turnkeeper.agents._pydantic_ai_attachments import OpenAttachment, user_prompt
 from turnkeeper.agents._pydantic_ai_history import REFUSED, entry_call_id, is_ours, stored, to_messages, to_text
-from turnkeeper.agents._pydantic_ai_models import as_retry_later, brief_retries, can_stream, may_blame_input
+from turnkeeper.agents._pydantic_ai_models import brief_retries, can_stream, may_blame_input
 from turnkeeper.agents._pydantic_ai_services import HostServices
-from turnkeeper.models.records import Effect, Entry
+from turnkeeper.models.errors import TurnStopped
+from turnkeeper.models.records import Effect
 from turnkeeper.runtime.turn import Turn
 
 SUMMARIZE = (
     "Summarize the conversation that you are given, for an assistant that will go on with it and see nothing else. "
     "Keep the user's goals and wishes, decisions, facts found, work done and work left. Reply with the summary alone."
 )
+NOT_RUN = "The user stopped the turn, so this call did not run."
 _STORED_ELSEWHERE = (UserPromptPart, ToolReturnPart, SystemPromptPart, CompactionPart)
 
 
@@ -77,8 +78,7 @@ class TurnRun:
         await self._turn.take()
         if conversation := to_text(await self._turn.history()):
             summarizer = Agent(self._model, instructions=SUMMARIZE, capabilities=[brief_retries(self._model)])
-            async with self._requesting():
-                result = await summarizer.run(conversation, infer_name=False)
+            result = await summarizer.run(conversation, infer_name=False)
             await self._turn.record("summary", result.output)
 
     async def answer(self) -> None:
@@ -126,35 +126,24 @@ class TurnRun:
         opener = self._options.open_attachment
         steering = [await user_prompt(message.draft, opener) for message in await self._turn.take()]
         node.request.parts = [*node.request.parts, *steering]
-        async with self._requesting():
+        try:
             if self._options.stream and can_stream(self._model):
                 async with node.stream(run.ctx) as events:
                     async for event in events:
                         self._observe(event)
             await run.next(node)
+        except Exception as error:
+            if may_blame_input(error) and not self._streamed:
+                await self._refuse_attachments()
+            raise
         *earlier, response = run.all_messages()
         if isinstance(response, ModelResponse):
             await self._record_response(earlier, response)
 
-    @asynccontextmanager
-    async def _requesting(self) -> AsyncIterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if retry := as_retry_later(error):
-                raise retry from error
-            if self._turn.kind != "compact" and not self._streamed and may_blame_input(error):
-                await self._refuse_attachments()
-            raise
-
     async def _refuse_attachments(self) -> None:
         """Keep a file that no model has accepted out of later requests, or the session could never go on."""
-
-        def unanswered(entry: Entry) -> bool:
-            return entry.role != "assistant"
-
-        entries = takewhile(unanswered, reversed(await self._turn.history()))
-        if ids := [entry.id for entry in entries if entry.message and entry.message.draft.attachments]:
+        unanswered = takewhile(lambda entry: entry.role != "assistant", reversed(await self._turn.history()))
+        if ids := [entry.id for entry in unanswered if entry.message and entry.message.draft.attachments]:
             await self._turn.record("assistant", "", data=stored() | {REFUSED: ids})
 
     def _observe(self, event: object) -> None:
@@ -183,6 +172,10 @@ class TurnRun:
     async def _call_tools(self, run: AgentRun[Any, Any], node: CallToolsNode[Any, Any]) -> None:
         calls = _StepCalls(self._turn, node.model_response.tool_calls, self._services)
         await calls.announce()
+        if self._turn.stopping:  # the response was the step to finish, and its tools would be the next
+            for call in node.model_response.tool_calls:
+                await calls.finish(ToolReturnPart(call.tool_name, NOT_RUN, call.tool_call_id, outcome="skipped"))
+            raise TurnStopped(f"turn {self._turn.id} is stopping")
         async with node.stream(run.ctx) as events:
             async for event in events:
                 if isinstance(event, FunctionToolResultEvent):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from contextlib import nullcontext
 from typing import Any
 
+from msgspec.structs import replace
 from pydantic_ai import (
     Agent,
     DeferredToolRequests,
@@ -20,7 +21,7 @@ from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls
 from pydantic_ai.models import Model
 
 from turnkeeper.agents._pydantic_ai_history import entry_call_id
-from turnkeeper.agents._pydantic_ai_models import launched_model
+from turnkeeper.agents._pydantic_ai_models import brief_retries, launched_model
 from turnkeeper.models.errors import TurnkeeperError, Unsupported
 from turnkeeper.models.launch import ToolSpec
 from turnkeeper.models.records import Effect
@@ -89,17 +90,19 @@ class HostServices:
         definition = next((each for each in turn.launch.subagents if each.name == subagent), None)
         if definition is None:
             raise ModelRetry(f"There is no subagent {subagent!r}.")
-        own_model = None
-        if definition.model or definition.provider:
-            own_model = await launched_model(turn, definition.provider or turn.launch.provider, definition.model)
+        if definition.model and not definition.provider:
+            definition = replace(definition, provider=turn.launch.provider, base_url=turn.launch.base_url)
+        own_model = await launched_model(turn, definition)
         model = own_model or ctx.model
         assert isinstance(model, Model)
         tools = [self._host_tool(spec, ctx.tool_call_id) for spec in _among(turn.tools, definition.tools)]
         async with own_model or nullcontext():
             agent = Agent(model, name=subagent, instructions=definition.instructions, tools=tools)
-            async with agent.iter(task, usage=ctx.usage, usage_limits=ctx.usage_limits) as run:
+            async with agent.iter(
+                task, capabilities=[brief_retries(model)], usage=ctx.usage, usage_limits=ctx.usage_limits
+            ) as run:
                 async for node in run:
-                    if Agent.is_model_request_node(node) and turn._stopping:
+                    if Agent.is_model_request_node(node) and turn.stopping:
                         raise ToolFailed("The user stopped the turn before the subagent was done.")
         assert run.result
         return run.result.output

@@ -16,7 +16,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 from turnkeeper.agents._pydantic_ai_attachments import OpenAttachment
-from turnkeeper.agents._pydantic_ai_models import launched_model
+from turnkeeper.agents._pydantic_ai_models import launched_model, rate_limits_as_retries
 from turnkeeper.agents._pydantic_ai_run import Options, TurnRun
 from turnkeeper.models.checks import check_choice, check_type
 from turnkeeper.models.errors import InvalidArgument
@@ -56,12 +56,13 @@ def adapt(
 
     async def adapted(turn: Turn) -> None:
         # What fails before the first `take()` leaves the input pending, so the setup comes first.
-        model = await launched_model(turn, turn.launch.provider, turn.launch.model)
+        model = await launched_model(turn, turn.launch)
         async with model or nullcontext():
             turn_deps = deps_for(turn) if deps_for else deps
             if deps_for and inspect.isawaitable(turn_deps):
                 turn_deps = await turn_deps
             run = TurnRun(turn, agent, model, turn_deps, options)
-            await (run.compact() if turn.kind == "compact" else run.answer())
+            with rate_limits_as_retries():
+                await (run.compact() if turn.kind == "compact" else run.answer())
 
     return adapted
