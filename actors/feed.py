@@ -8,13 +8,13 @@ from weakref import WeakSet
 import msgspec
 
 from turnkeeper.models.ids import new_id
+from turnkeeper.models.json_values import encode
 from turnkeeper.models.protocol import Reply
 from turnkeeper.models.snapshot import Event, EventKind
 
 MAX_EVENTS = 4096
 MAX_BYTES = 4 * 1024 * 1024
 
-_encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 
 
@@ -42,7 +42,7 @@ class Feed:
         return int(position) if known else None
 
     def publish(self, kind: EventKind, data: object) -> None:
-        payload, ring = _encode(data), self._ring
+        payload, ring = encode(data), self._ring
         with self._lock:
             ring.append((kind, payload))
             self.position += 1

@@ -112,7 +112,9 @@ class Router(Actor):
         spare = spare | {call.session_id for call in self._commons.calls.all}
         for id, session in list(self.sessions.items()):
             if id not in spare and session.state and session.idle:
-                self.sessions.pop(id).halt()
+                del self.sessions[id]
+                session.audience.dismiss()
+                session.halt()
                 self._budgets.pop(id, None)
         self._recently_used = set()
         self._sweep_at = 2 * len(self.sessions) + SPARE_SESSIONS

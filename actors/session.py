@@ -72,7 +72,6 @@ class SessionActor(Actor):
 
     def on_stop(self) -> None:
         self.delivery.halt()
-        self.audience.dismiss()
         for timer in (self._checkpoint_timer, self._deadline_timer):
             if timer:
                 timer.cancel()

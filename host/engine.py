@@ -101,7 +101,7 @@ class Engine:
         self.system = ActorSystem(self._env, self._policy, self.services, self._results_owed, join)
         caller = LoopCaller(self.system, bridge)
         self.services.bind(caller, bridge)
-        if self._on_result:
+        if self._on_result is not None:
             self._reporter = Reporter(self._on_result, caller)
         self.phase = "open"  # recovered turns start during `open`, and their agents may call the host
 

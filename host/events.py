@@ -38,7 +38,7 @@ class AsyncEvents(ABC):
         self._caller = caller
         self._heartbeat = heartbeat
         self._feed: Feed | None = None
-        self._position = 0
+        self._position: int | None = None
         self._ready: deque[Event] = deque()
         self._waiting: Reply | None = None
         self._closed = False
@@ -82,23 +82,25 @@ class AsyncEvents(ABC):
 
     async def _fill(self) -> None:
         promise = self._waiting = self._caller.promise()
-        feed = self._feed
-        events = feed.read(self, self._position, promise) if feed else None
-        if feed is None or events is None:
-            self._leave()
+        feed, position = self._feed, self._position
+        if feed is None or position is None or (events := feed.read(self, position, promise)) is None:
             await self._start_afresh()
         elif events:
-            self._position += len(events)
+            self._position = position + len(events)
             self._ready += events
         elif not self._closed:
             try:
                 await self._caller.outcome(promise, self._heartbeat)
             except TimeoutError:
-                self._ready.append(Event("heartbeat", feed.cursor(self._position), None))
+                self._ready.append(Event("heartbeat", feed.cursor(position), None))
 
-    def _join(self, feed: Feed, position: int) -> None:
+    def _join(self, feed: Feed, position: int | None) -> None:
+        if feed is not self._feed:
+            self._leave()
         self._feed, self._position = feed, position
         feed.readers.add(self)
+        if self._closed:
+            self._leave()
 
     def _leave(self) -> None:
         feed, self._feed = self._feed, None
@@ -130,8 +132,8 @@ class SessionEvents(AsyncEvents):
 
         def arrived(view: View | Exception) -> None:
             if not first.done():
-                if isinstance(view, View) and not self._closed:
-                    view.feed.readers.add(self)
+                if isinstance(view, View):
+                    self._join(view.feed, None)  # keeps the session loaded until the first read
                 first.set_result(view)
 
         caller.system.send(Call(session_id, watch, arrived))
@@ -164,8 +166,9 @@ class HostEvents(AsyncEvents):
     async def _start_afresh(self) -> None:
         self._engine.check_open()
         feed = self._caller.system.host_feed
-        self._join(feed, feed.position)
-        self._ready.append(Event("snapshot", feed.cursor(self._position), self._engine.status().to_dict()))
+        position = feed.position
+        self._join(feed, position)
+        self._ready.append(Event("snapshot", feed.cursor(position), self._engine.status().to_dict()))
 
 
 class Events:

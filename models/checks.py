@@ -69,7 +69,7 @@ def text_size(name: str, text: str) -> int:
 def json_size(name: str, value: Any, limit: int, depth: int = MAX_DEPTH) -> int:
     """About the bytes that `value` takes as JSON. Counting stops once it is past `limit`."""
     kind = type(value)
-    if kind is str:
+    if isinstance(value, str):
         return text_size(name, value) + 2
     if value is None or kind is bool:
         return 4

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from turnkeeper.models.ids import new_id
+from turnkeeper.models.json_values import encode
 from turnkeeper.models.records import Draft, Permission, Principal, QueueAction, Role, WhenBusy
 
 Direction = Literal["up", "down"]
@@ -136,5 +137,5 @@ class Reported(msgspec.Struct, frozen=True):
 
 def submit(principal: Principal, draft: Draft, id: str | None, when_busy: WhenBusy = "queue", **origin: Any) -> Submit:
     """A `Submit` with its digest, and with a new id if the caller gave none."""
-    digest = blake2b(msgspec.json.encode((draft.text, draft.attachments)), digest_size=16).hexdigest()
+    digest = blake2b(encode((draft.text, draft.attachments)), digest_size=16).hexdigest()
     return Submit(principal, id or new_id(), draft, digest, when_busy, id is None, **origin)

@@ -1,8 +1,19 @@
-"""JSON values that cannot change once a record holds them."""
+"""JSON values: the one encoder, and copies that cannot change once a record holds them."""
 
 from typing import Any, NoReturn
 
+import msgspec
+
 MAX_DEPTH = 64
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, str):  # a subclass, such as a template engine's or a chat library's
+        return str.__str__(value)
+    raise TypeError(f"a {type(value).__name__} is not JSON")
+
+
+encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
 def _refuse(*_args: object, **_kwargs: object) -> NoReturn:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from turnkeeper.models.errors import InvalidArgument
-from turnkeeper.models.json_values import EMPTY, frozen
+from turnkeeper.models.json_values import EMPTY, encode, frozen
 
 Role = Literal["viewer", "controller", "approver", "owner"]
 Permission = Literal["ask", "accept_edits", "auto"]
@@ -35,7 +35,7 @@ class Record(msgspec.Struct, frozen=True):
 
     def to_dict(self) -> dict[str, Any]:
         """A copy as JSON-ready data. Times are ISO 8601 strings."""
-        data: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
+        data: dict[str, Any] = msgspec.json.decode(encode(self))
         return data
 
     @classmethod

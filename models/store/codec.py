@@ -8,11 +8,10 @@ import msgspec
 from msgspec.structs import astuple, fields
 from peewee import BooleanField
 
+from turnkeeper.models.json_values import encode
 from turnkeeper.models.store.tables import TABLE_OF, JsonText
 
 R = TypeVar("R", bound=msgspec.Struct)
-
-_encode = msgspec.json.Encoder().encode
 
 
 class Codec(Generic[R]):
@@ -33,7 +32,7 @@ class Codec(Generic[R]):
         values = list(chain.from_iterable(map(astuple, rows)))
         for at in self._json:
             column = slice(at, None, self.width)
-            values[column] = [None if value is None else _encode(value).decode() for value in values[column]]
+            values[column] = [None if value is None else encode(value).decode() for value in values[column]]
         return values
 
     def row(self, record: Sequence[Any]) -> R:
