@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from turnkeeper import Inspector, TurnkeeperError
+from turnkeeper import Inspector, TurnkeeperError, copy_store
 from turnkeeper.console.wording import counted, inert, one_line, without_password
 
 if TYPE_CHECKING:
@@ -46,6 +46,32 @@ def demo() -> None:
 
     if not run_demo(_console()):
         sys.exit(1)
+
+
+@main.command()
+@click.argument("store", default="turnkeeper.db")
+@click.option("--agent", metavar="MODULE:FUNCTION", help="Your own `async def (turn)`.")
+@click.option("--model", metavar="NAME", help="A model through Pydantic AI, such as openai:gpt-5.")
+@click.option("--acp", metavar="COMMAND", help="An agent that speaks ACP, such as 'opencode acp'.")
+@click.option("--sidecar", is_flag=True, help="Run the agent in a supervised child process.")
+@click.option("--session", default="chat", show_default=True, help="The session to open first.")
+@click.option("--log", type=click.Path(dir_okay=False), help="Append logs and the agent's output to this file.")
+def chat(
+    store: str, agent: str | None, model: str | None, acp: str | None, sidecar: bool, session: str, log: str | None
+) -> None:
+    """Chat with an agent, through a live queue.
+
+    STORE is turnkeeper.db by default, and the agent is a scripted one that works offline.
+    """
+    from turnkeeper.console.agent_choice import AgentChoice, require
+
+    given = [AgentChoice(*each) for each in (("agent", agent), ("model", model), ("acp", acp)) if each[1] is not None]
+    if len(given) > 1:
+        raise click.UsageError("give only one of --agent, --model and --acp")
+    require("textual", "console", "chat")
+    from turnkeeper.console.chat import run_chat
+
+    sys.exit(run_chat(store, given[0] if given else AgentChoice("tour"), session, sidecar=sidecar, log=log))
 
 
 @main.command()
@@ -134,6 +160,21 @@ def backup(store: str, dest: str) -> None:
     with Inspector(store) as inspector:
         inspector.backup(dest)
     click.echo(f"Wrote {one_line(dest)}.")
+
+
+@main.command()
+@click.argument("sqlite")
+@click.argument("url")
+def copy(sqlite: str, url: str) -> None:
+    """Copy a whole SQLite store into PostgreSQL.
+
+    No host may have the file open, and the destination must be empty. It gets every row, or none.
+    """
+    from turnkeeper.console.progress import shown_progress
+
+    with shown_progress("Copying") as progress:
+        rows = copy_store(sqlite, url, progress)
+    click.echo(f"Copied {counted(rows, 'row')} to {one_line(without_password(url))}.")
 
 
 def _console() -> "Console":

@@ -62,7 +62,7 @@ def print_session(console: Console, id: str, snapshot: Snapshot, entries: list[E
     if rows:
         console.print(_grid((state, _under(inert(each.id), wording.message_line(each))) for state, each in rows))
 
-    lines = [(_styled(entry.role), _entry(entry)) for entry in entries]
+    lines = [(_styled(entry.role), _entry(entry)) for entry in entries if not wording.is_silent(entry)]
     if snapshot.reply:
         lines.append((Text("streaming", "green"), Text(inert(snapshot.reply))))
     title = f"Transcript (the newest {len(entries)}; --limit shows more)" if more else "Transcript"
@@ -119,11 +119,11 @@ def _turn(turn: TurnInfo) -> Text:
 
 def _entry(entry: Entry) -> Text:
     if entry.message:
-        files = "".join(f"\nattached: {name}" for name in wording.attachment_names(entry.message))
+        files = "".join(f"\nattached: {name}" for name in wording.attachment_names(entry.message.draft))
         return _under(inert(entry.id), (inert(entry.text) + files).lstrip("\n"))
-    text = Text(inert(entry.text))
-    if entry.role == "tool_call" or not entry.text:
-        text.append(f" {one_line(wording.as_json(entry.data))}", "dim")
+    if entry.role == "tool_call":
+        return Text(wording.call_line(entry.text, entry.data))
+    text = Text(inert(wording.entry_text(entry)))
     return text.append(" (partial)" if entry.partial else "", "yellow")
 
 

@@ -4,7 +4,10 @@ import json
 import re
 from datetime import datetime
 
-from turnkeeper import Hold, Message, Request
+from turnkeeper import Draft, Entry, Hold, Message, Request
+
+MUTED = "$foreground 65%"
+"""The style of what matters less on the chat screen."""
 
 # Controls that a terminal acts on, and the marks that reorder or break the text around them.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -24,7 +27,7 @@ _HOLDS = {
 
 def inert(text: str) -> str:
     """`text` with each control character spelled out, so that a terminal shows it and does not obey it."""
-    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n")).expandtabs(4)
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, limit: int = 400) -> str:
@@ -45,7 +48,22 @@ def local_time(moment: datetime) -> str:
 
 
 def as_json(value: object) -> str:
-    return "" if value is None else json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False)
+
+
+def call_line(tool: str | None, args: object) -> str:
+    return one_line(f"{tool} {'' if args is None else as_json(args)}")
+
+
+def entry_text(entry: Entry) -> str:
+    """A tool's result may be data alone. Any other entry's data is for its agent, and not for people."""
+    data_alone = entry.role == "tool_result" and not entry.text and entry.data is not None
+    return as_json(entry.data) if data_alone else entry.text
+
+
+def is_silent(entry: Entry) -> bool:
+    """A model's response that only called tools."""
+    return entry.role == "assistant" and not entry.text
 
 
 def hold_text(hold: Hold) -> str:
@@ -53,15 +71,15 @@ def hold_text(hold: Hold) -> str:
     return f"{_HOLDS[hold.reason]}{until} {one_line(hold.cause or '')}".rstrip()
 
 
-def attachment_names(message: Message) -> list[str]:
-    return [one_line(each.name or each.uri, 60) for each in message.draft.attachments]
+def attachment_names(draft: Draft) -> list[str]:
+    return [one_line(each.name or each.uri, 60) for each in draft.attachments]
 
 
 def message_line(message: Message) -> str:
-    return one_line(message.text) or ", ".join(attachment_names(message))
+    return one_line(message.text) or ", ".join(attachment_names(message.draft))
 
 
 def request_line(request: Request) -> str:
     if request.kind == "tool":
-        return one_line(f"{request.tool} {as_json(request.args)}")
+        return call_line(request.tool, request.args)
     return one_line(request.plan or " ".join(question.text for question in request.questions))

@@ -1,0 +1,49 @@
+"""Makes screenshot.svg from the real console and a real host: `python docs/screenshot.py [OUTPUT]`."""
+
+import asyncio
+import re
+import sys
+from pathlib import Path
+
+from turnkeeper import AsyncHost, Turn
+from turnkeeper.console.app import ChatApp
+
+SIZE = (92, 24)
+QUEUED = ["Add tests for nested comments", "Keep the public API as it is", "Update the docs", "Bump the version"]
+
+
+async def agent(turn: Turn) -> None:
+    turn.steerable = False
+    await turn.take()
+    await turn.record("assistant", "I will start from the failing case.")
+    await turn.record("tool_call", "run_tests", data={"path": "tests/test_parser.py"}, call_id="1")
+    await turn.record("tool_result", "41 passed, 1 failed: test_nested_comments", call_id="1")
+    turn.emit(
+        "The lexer closes a comment at the first */ that it meets, so the rest of an outer comment is read as code. "
+        "I am giving it a depth counter, and"
+    )
+    await turn.stopped()
+
+
+async def screenshot() -> str:
+    async with AsyncHost(":memory:", agent) as host:
+        chat = host.session("parser")
+        await chat.submit("Why does the parser choke on nested comments? Fix it.")
+        queued = [await chat.submit(text) for text in QUEUED]
+        app = ChatApp(host, chat.id)
+        async with app.run_test(size=SIZE) as pilot:
+            while not app.model.snapshot.reply:
+                await pilot.pause(0.05)
+            await chat.send_now(queued[1].id)
+            await pilot.press(*"Then write the changelog")
+            await pilot.pause(0.3)
+            svg = app.export_screenshot(title="turnkeeper chat")
+        await chat.abort(queue="clear")
+    # Rich links to a font on the web. A README should load nothing, so the reader's own fonts are used.
+    svg = re.sub(r"@font-face \{.*?\}\s*", "", svg, flags=re.DOTALL)
+    return svg.replace("Fira Code,", "Fira Code, Menlo, Consolas, DejaVu Sans Mono,")
+
+
+if __name__ == "__main__":
+    output = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_suffix(".svg")
+    output.write_text(asyncio.run(screenshot()), encoding="utf-8")

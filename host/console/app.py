@@ -1,0 +1,276 @@
+"""The chat screen: events come in and are drawn, and keys and clicks go out as calls."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from typing import Any, ClassVar, Literal
+
+from textual.app import App, ComposeResult, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalGroup
+from textual.reactive import var
+from textual.screen import Screen
+from textual.widgets import Footer
+
+from turnkeeper import AsyncHost, ChildStatus, Event, TurnkeeperError
+from turnkeeper.console import status
+from turnkeeper.console.composer import Composer
+from turnkeeper.console.queue_model import QueueModel
+from turnkeeper.console.queue_view import QueueRow, QueueView
+from turnkeeper.console.request_view import RequestView
+from turnkeeper.console.session_picker import SessionPicker
+from turnkeeper.console.transcript import Transcript
+from turnkeeper.console.wording import one_line
+
+FRAME = 1 / 30
+RECONNECT = 1.0
+WELCOME = """
+[b]Write a message, and keep writing while the agent works.[/]
+
+What you send meanwhile waits in a queue that survives a crash.
+A queued message can be moved, edited, removed, or sent now.
+"""
+
+
+class ChatApp(App[None]):
+    """A client of an open `host`, showing one session at a time."""
+
+    TITLE = "turnkeeper chat"
+    CSS_PATH = "chat.tcss"
+    AUTO_FOCUS = "Composer"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "stop", "Stop"),
+        Binding("ctrl+g", "abort", "Abort"),
+        Binding("ctrl+o", "sessions", "Sessions"),
+        Binding("ctrl+q", "quit", "Quit", priority=True),
+        Binding("ctrl+p", "command_palette", "More", show=False, priority=True),
+        Binding("ctrl+r", "resume", "Resume", show=False),
+        Binding("ctrl+t", "retry", "Retry", show=False),
+        Binding("ctrl+y", "answer(True)", "Agree", show=False, priority=True),
+        Binding("ctrl+n", "answer(False)", "Decline", show=False),
+        Binding("f2", "plan_mode", "Plan mode", show=False),
+        Binding("pageup", "page(-1)", "Earlier", show=False, priority=True),
+        Binding("pagedown", "page(1)", "Later", show=False, priority=True),
+        Binding("ctrl+home", "first", "First message", show=False),
+        Binding("ctrl+end", "last", "Last message", show=False),
+    ]
+
+    turn_is_open = var(False, bindings=True)
+
+    def __init__(
+        self,
+        host: AsyncHost,
+        session_id: str,
+        *,
+        hint: str = "",
+        agent_health: Callable[[], ChildStatus | None] = lambda: None,
+    ) -> None:
+        super().__init__()
+        self.theme = "tokyo-night"
+        self._host = host
+        self._agent_health = agent_health
+        self._health: list[ChildStatus] = []
+        self._stale = False
+        self._top_line = status.TopLine()
+        self._transcript = Transcript(WELCOME + hint)
+        self._request_slot = VerticalGroup()
+        self._request: RequestView | None = None
+        self._notices = status.Notices()
+        self._queue = QueueView()
+        self._composer = Composer(self._submit)
+        self.model = QueueModel(host.session(session_id), self._composer, self._tell)
+
+    def compose(self) -> ComposeResult:
+        yield from (self._top_line, self._transcript, self._request_slot, self._notices, self._queue, self._composer)
+        yield Footer()
+
+    def on_mount(self) -> None:
+        self.run_worker(self._watch_health())
+        self.run_worker(self._watch_session(), group="session", exclusive=True)
+
+    # From the host to the screen
+
+    async def _watch_session(self) -> None:
+        model, complaint = self.model, ""
+        while True:
+            try:
+                async with model.session.events() as stream:
+                    async for event in stream:
+                        self._apply(model, event)
+                return
+            except TurnkeeperError as error:
+                if complaint != (complaint := str(error)):
+                    self._tell(complaint)
+                await asyncio.sleep(RECONNECT)
+
+    def _apply(self, model: QueueModel, event: Event) -> None:
+        model.apply(event)
+        if event.kind == "snapshot":
+            self._transcript.open(model.session, model.snapshot.entries)
+        elif event.kind == "entry":
+            self._transcript.append(model.snapshot.entries[-1:])
+            self._transcript.stream(model.snapshot.reply)
+        elif event.kind == "fault":
+            self._tell(event.data["message"])
+        self._draw_soon()
+
+    async def _watch_health(self) -> None:
+        # No event tells of a process that the agent itself keeps, so the heartbeat stands in.
+        async with self._host.events(heartbeat=1.0) as stream:
+            await self._read_health()
+            async for _ in stream:
+                await self._read_health()
+
+    async def _read_health(self) -> None:
+        children = (await self._host.status()).children
+        core, sidecar = children["core"], children["sidecar"]
+        in_process = sidecar.state == "running" and sidecar.pid is None
+        health = [child for child in (core, self._agent_health() if in_process else sidecar) if child]
+        if health != self._health:
+            self._health = health
+            self._draw_soon()
+
+    def _draw_soon(self) -> None:
+        """However fast events come, the screen is drawn once a frame."""
+        if not self._stale:
+            self._stale = True
+            self.set_timer(FRAME, self._draw)
+
+    async def _draw(self) -> None:
+        if not self.is_running:
+            return  # the widgets are being taken down
+        self._stale = False
+        snapshot = self.model.snapshot
+        self._transcript.stream(snapshot.reply)
+        self._top_line.show(self.model.session.id, snapshot, self._health)
+        self._notices.shown = tuple(status.notices(snapshot, self._health))
+        self.turn_is_open = snapshot.turn is not None
+        await self._queue.show(self.model.rows)
+        await self._show_request()
+
+    async def _show_request(self) -> None:
+        request = next(iter(self.model.snapshot.requests), None)
+        if self._request and self._request.request != request:
+            view, self._request = self._request, None
+            if view.has_focus_within:
+                self._composer.focus()
+            await view.remove()
+        self.set_class(request is not None, "asking")
+        if request and not self._request:
+            view = RequestView(request)
+            await self._request_slot.mount(view)
+            self._request = view
+
+    def _tell(self, text: str) -> None:
+        self.notify(one_line(text), severity="warning", markup=False)
+
+    # From the user to the host
+
+    def _call(self, call: Callable[[], Awaitable[object]]) -> None:
+        """In the background, so that a slow store never freezes the screen."""
+
+        async def told() -> None:
+            try:
+                await call()
+            except TurnkeeperError as error:
+                self._tell(str(error))
+
+        self.run_worker(told())
+
+    def _submit(self, when_busy: Literal["queue", "steer"]) -> None:
+        self.run_worker(self.model.submit(when_busy))
+        self._transcript.follow()
+
+    def on_queue_row_chosen(self, chosen: QueueRow.Chosen) -> None:
+        self._call(partial(self.model.act, chosen.action, chosen.message_id))
+
+    def on_request_view_answered(self, answered: RequestView.Answered) -> None:
+        self._call(partial(self.model.session.answer, answered.request_id, **answered.arguments))
+
+    def on_composer_left_upwards(self) -> None:
+        if self._queue.children:
+            self._queue.children[-1].focus()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        snapshot = self.model.snapshot
+        if action in ("stop", "abort", "sessions") and isinstance(self.focused, QueueRow):
+            return False  # leaves the footer's room to the row's own keys
+        if action in ("answer", "page") and len(self.screen_stack) > 1:
+            return False
+        possible = {
+            "stop": self.turn_is_open,
+            "abort": self.turn_is_open,
+            "resume": status.can_resume(snapshot),
+            "retry": status.can_retry(snapshot),
+            "answer": self._request is not None,
+        }
+        return possible.get(action, True) or None
+
+    def action_stop(self) -> None:
+        self._call(self.model.stop)
+
+    def action_abort(self) -> None:
+        self._call(partial(self.model.stop, abort=True))
+
+    def action_resume(self) -> None:
+        self._call(self.model.session.resume)
+        self._composer.focus()
+
+    def action_retry(self) -> None:
+        if last := self.model.snapshot.last_turn:
+            self._call(partial(self.model.session.retry, last.id))
+        self._composer.focus()
+
+    def action_restart(self, child: str) -> None:
+        self._call(partial(self._host.restart, child))
+        self._composer.focus()
+
+    def action_answer(self, agree: bool) -> None:
+        if self._request:
+            self._request.choose(agree)
+
+    def action_plan_mode(self) -> None:
+        self._configure(mode="default" if self.model.snapshot.settings.mode == "plan" else "plan")
+
+    def action_page(self, direction: int) -> None:
+        self._transcript.call_later(self._transcript.scroll_lines, direction * max(1, self._transcript.size.height - 1))
+
+    def action_first(self) -> None:
+        self._transcript.call_later(self._transcript.scroll_to_start)
+
+    def action_last(self) -> None:
+        self._transcript.call_later(self._transcript.follow)
+
+    def action_sessions(self) -> None:
+        self.push_screen(SessionPicker(self._host), self._switch_to)
+
+    def _switch_to(self, session_id: str | None) -> None:
+        if session_id is None:
+            return
+        try:
+            session = self._host.session(session_id)
+        except TurnkeeperError as error:
+            self._tell(str(error))
+            return
+        self.model = QueueModel(session, self._composer, self._tell)
+        self.run_worker(self._watch_session(), group="session", exclusive=True)
+
+    def _configure(self, **settings: Any) -> None:
+        self._call(partial(self.model.session.configure, **settings))
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
+        session = self.model.session
+        calls: list[tuple[str, str, Callable[[], Awaitable[object]]]] = [
+            ("Pause", "Start no turn until Resume", session.pause),
+            ("Stop and hold", "Stop the turn, and keep the queue waiting", partial(self.model.stop, hold=True)),
+            ("Compact", "Have the agent sum up the history", session.compact),
+            ("Mode: plan", "The agent only reads, and proposes a plan", partial(session.configure, mode="plan")),
+            ("Mode: goal", "The agent works, and may propose a plan", partial(session.configure, mode="goal")),
+            ("Mode: default", "The agent works", partial(session.configure, mode="default")),
+            ("Permission: ask", "Ask before edits and commands", partial(session.configure, permission="ask")),
+            ("Permission: accept edits", "Ask before commands", partial(session.configure, permission="accept_edits")),
+            ("Permission: auto", "Never ask", partial(session.configure, permission="auto")),
+        ]
+        for title, help, call in calls:
+            yield SystemCommand(title, help, partial(self._call, call))
+        yield from (each for each in super().get_system_commands(screen) if each.title in ("Keys", "Theme", "Quit"))

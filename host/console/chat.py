@@ -1,0 +1,73 @@
+"""Runs `turnkeeper chat`: a host, the screen, and a terminal that nothing else can write to."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TextIO
+
+from rich.console import Console
+from textual import events
+
+from turnkeeper import AsyncHost, InvalidArgument, Unsupported
+from turnkeeper.console import tour
+from turnkeeper.console.agent_choice import AgentChoice
+from turnkeeper.console.app import ChatApp
+
+
+class LoggingChatApp(ChatApp):
+    """Textual swallows what Python code prints while it runs. This passes it on to the log."""
+
+    CSS_PATH = "chat.tcss"
+
+    def on_mount(self) -> None:
+        self.begin_capture_print(self)
+
+    def on_print(self, event: events.Print) -> None:
+        os.write(2, event.text.encode(errors="backslashreplace"))
+
+
+def run_chat(store: str, choice: AgentChoice, session_id: str, *, sidecar: bool, log: str | None) -> int:
+    """Returns the exit code."""
+    agent = choice.isolated() if sidecar else choice.load()
+    host = AsyncHost(store, agent)
+    hint = tour.HINT if choice.option == "tour" else ""
+    health = getattr(agent, "status", None) if choice.option == "acp" else None
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise Unsupported("chat needs a terminal; `turnkeeper show` prints a session without one")
+
+    async def chat(terminal: TextIO) -> int:
+        async with host:
+            app = LoggingChatApp(host, session_id, hint=hint, agent_health=health or (lambda: None))
+            app.error_console = Console(file=terminal)
+            try:
+                await app.run_async()
+            finally:
+                await host.close(grace=0)  # whoever quits does not want to wait; the turn can be retried
+            return app.return_code or 0
+
+    with _terminal_for_textual_alone(log or os.devnull) as terminal:
+        return asyncio.run(chat(terminal))
+
+
+@contextmanager
+def _terminal_for_textual_alone(log: str) -> Iterator[TextIO]:
+    """Point descriptors 1 and 2 at `log`, which catches loggers, C code and child processes alike."""
+    with ExitStack() as stack:
+        try:
+            sink = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        except OSError as error:
+            raise InvalidArgument(f"cannot write the log {log!r}: {error.strerror}") from None
+        stack.callback(os.close, sink)
+        terminal = stack.enter_context(open(os.dup(1), "w", encoding="utf-8", errors="replace"))
+        for name, stream in (("__stdout__", sys.stdout), ("__stderr__", sys.stderr)):
+            stream.flush()
+            saved = os.dup(stream.fileno())
+            stack.callback(os.close, saved)
+            stack.callback(os.dup2, saved, stream.fileno())
+            stack.callback(stream.flush)
+            os.dup2(sink, stream.fileno())
+            stack.callback(setattr, sys, name, getattr(sys, name))
+            setattr(sys, name, terminal)  # where Textual measures and draws
+        yield terminal

@@ -1,0 +1,76 @@
+"""Where the user writes."""
+
+from collections.abc import Callable
+from typing import ClassVar, Literal
+
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import TextArea
+
+from turnkeeper import Draft
+from turnkeeper.console import references
+from turnkeeper.console.wording import attachment_names, inert
+
+
+class Composer(TextArea):
+    """A text area that holds a whole draft: what it was filled with is kept beside the text."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "send_now", "Send now")]
+
+    class LeftUpwards(Message):
+        """Up was pressed on the first line."""
+
+    def __init__(self, send: Callable[[Literal["queue", "steer"]], object]) -> None:
+        self._send = send
+        self._restored = Draft()
+        super().__init__(placeholder="Write a message. Enter sends it, and @path attaches a file.")
+        self.highlight_cursor_line = False
+
+    @property
+    def draft(self) -> Draft:
+        return references.compose(self.text, self._restored)
+
+    @draft.setter
+    def draft(self, draft: Draft) -> None:
+        self._restored = draft
+        self.load_text(inert(draft.text))
+        self.move_cursor(self.document.end)
+
+    def on_key(self, event: events.Key) -> None:
+        # Not bindings: those run later, when the keys of a fast typist may already have changed the text.
+        if event.key == "enter":
+            self._send("queue")
+        elif event.key == "ctrl+s":
+            self.action_send_now()
+        elif event.key in ("ctrl+j", "shift+enter"):
+            self.replace("\n", *self.selection, maintain_selection_offset=False)
+        elif event.key == "tab" and self.suggestion:
+            self.insert(self.suggestion)
+        elif event.key == "backspace" and not self.text:
+            self.draft = Draft()  # drops attachments that no reference in the text stood for
+        elif event.key == "up" and self.navigator.is_first_wrapped_line(self.cursor_location):
+            self.post_message(self.LeftUpwards())
+        else:
+            return
+        event.stop()
+        event.prevent_default()
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.text = inert(event.text.replace("\r\n", "\n").replace("\r", "\n"))
+
+    def on_text_area_changed(self) -> None:
+        names = ", ".join(attachment_names(self.draft))
+        self.border_subtitle = Content(f"attached: {names}") if names else None
+
+    def on_text_area_selection_changed(self) -> None:
+        self.update_suggestion()
+
+    def update_suggestion(self) -> None:
+        row, column = self.cursor_location
+        line = self.document[row] if row < self.document.line_count else ""
+        self.suggestion = references.completion(line) if column == len(line) else ""
+
+    def action_send_now(self) -> None:
+        self._send("steer")

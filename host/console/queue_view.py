@@ -1,0 +1,99 @@
+"""The queued rows above the composer. What each may do is for `QueueModel` to say."""
+
+from dataclasses import dataclass
+from typing import ClassVar, cast
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, VerticalScroll
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Button, Label
+
+from turnkeeper.console.composer import Composer
+from turnkeeper.console.queue_model import Action, Row
+from turnkeeper.console.wording import message_line
+
+# The action, its name, what its button reads, and its keys.
+_ACTIONS: tuple[tuple[Action, str, str, str], ...] = (
+    ("up", "Move up", "↑", "u,shift+up"),
+    ("down", "Move down", "↓", "d,shift+down"),
+    ("edit", "Edit", "Edit", "e"),
+    ("send_now", "Send now", "Send now", "s"),
+    ("remove", "Remove", "Remove", "x,delete"),
+)
+
+
+class QueueRow(Horizontal, can_focus=True, can_focus_children=False):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(keys.partition(",")[0], f"act('{action}')", name) for action, name, _, keys in _ACTIONS),
+        *(Binding(keys[2:], f"act('{action}')", name, show=False) for action, name, _, keys in _ACTIONS if keys[2:]),
+        Binding("up", "step(-1)", "Row above", show=False),
+        Binding("down", "step(1)", "Row below", show=False),
+        Binding("escape", "leave", "Back", show=False),
+    ]
+
+    @dataclass
+    class Chosen(Message):
+        action: Action
+        message_id: str
+
+    def __init__(self, row: Row) -> None:
+        super().__init__()
+        self._text, self._status = Label(classes="text"), Label(classes="status")
+        self._buttons = {
+            action: Button(label, name=action, classes=action, compact=True, tooltip=None if label == name else name)
+            for action, name, label, _ in _ACTIONS
+        }
+        self.show(row)
+
+    def compose(self) -> ComposeResult:
+        yield from (self._text, self._status, *self._buttons.values())
+
+    def show(self, row: Row) -> None:
+        self.row = row
+        self._text.update(Content(message_line(row.message)))
+        self._status.update(row.status)
+        for action, button in self._buttons.items():
+            button.disabled = action not in row.actions
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return True if action != "act" or parameters[0] in self.row.actions else None
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        event.stop()
+        self.action_act(cast(Action, event.button.name))
+        self.action_leave()  # after a click, what is typed must be text and not a row's keys
+
+    def action_act(self, action: Action) -> None:
+        self.post_message(self.Chosen(action, self.row.message.id))
+
+    def action_step(self, by: int) -> None:
+        rows = list(self.screen.query(QueueRow))
+        place = max(0, rows.index(self) + by)
+        self.screen.set_focus(rows[place] if place < len(rows) else self.screen.query_one(Composer))
+
+    def action_leave(self) -> None:
+        self.screen.set_focus(self.screen.query_one(Composer))
+
+
+class QueueView(VerticalScroll, can_focus=False):
+    async def show(self, rows: list[Row]) -> None:
+        """A row keeps its widget, so that the focus and a click in flight stay with their message."""
+        widgets = {widget.row.message.id: widget for widget in self.query(QueueRow)}
+        if [widget.row for widget in widgets.values()] == rows:
+            return
+        order = {row.message.id: place for place, row in enumerate(rows)}
+        for id in widgets.keys() - order.keys():
+            if widgets[id].has_focus:
+                widgets[id].action_leave()  # the next key was meant for this row, not for its neighbour
+            await widgets[id].remove()
+        for row in rows:
+            if widget := widgets.get(row.message.id):
+                widget.show(row)
+            else:
+                await self.mount(QueueRow(row))
+        self.sort_children(key=lambda widget: order[cast(QueueRow, widget).row.message.id])
+        self.display = bool(rows)
+        self.border_title = f"Queue: {len(rows)}"
+        self.refresh_bindings()

@@ -1,0 +1,108 @@
+"""What an agent waits for: an approval, answers, or a verdict on its plan."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical, VerticalGroup, VerticalScroll
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Button, Input, RadioButton, RadioSet, SelectionList, Static
+
+from turnkeeper import Question, Request
+from turnkeeper.console.wording import MUTED, as_json, inert, one_line
+
+# For each kind: the title, and each button with the arguments of `answer`. The first agrees and the last declines.
+_FORMS: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
+    "tool": (
+        "Allow this tool call?",
+        {"Allow": {"answer": True}, "Always allow": {"answer": True, "remember": True}, "Deny": {"answer": False}},
+    ),
+    "plan": (
+        "Run this plan?",
+        {
+            "Approve": {"answer": True},
+            "Approve, and allow edits": {"answer": True, "permission": "accept_edits"},
+            "Reject": {"answer": False},
+        },
+    ),
+    "question": ("The agent asks (Tab to choose)", {"Answer": {}, "Skip": {"answer": None}}),
+}
+
+
+class QuestionForm(VerticalGroup):
+    def __init__(self, question: Question) -> None:
+        super().__init__()
+        self._question = question
+
+    def compose(self) -> ComposeResult:
+        question = self._question
+        yield Static(Content(inert(question.text)))
+        labels = [Content(one_line(option)) for option in question.options]
+        if labels and question.multi_select:
+            yield SelectionList(*((label, number) for number, label in enumerate(labels)), compact=True)
+        elif labels:
+            yield RadioSet(*map(RadioButton, labels), compact=True)
+        if question.free_text or not labels:
+            yield Input(placeholder="Or write your own" if labels else "Your answer", compact=True)
+
+    @property
+    def answer(self) -> str | list[str] | None:
+        numbers = [number for ticked in self.query(SelectionList) for number in sorted(ticked.selected)]
+        numbers += [radio.pressed_index for radio in self.query(RadioSet) if radio.pressed_button]
+        chosen = [self._question.options[number] for number in numbers]
+        chosen += [field.value for field in self.query(Input) if field.value]
+        if not chosen:
+            return None
+        return chosen if self._question.multi_select else chosen[-1]
+
+
+class RequestView(Vertical):
+    """One request. It never takes the focus: a key that was meant for the composer must not approve anything."""
+
+    @dataclass
+    class Answered(Message):
+        request_id: str
+        arguments: dict[str, Any]
+
+    def __init__(self, request: Request) -> None:
+        super().__init__()
+        self.request = request
+        self.border_title, self._choices = _FORMS[request.kind]
+
+    def compose(self) -> ComposeResult:
+        request = self.request
+        with VerticalScroll(can_focus=request.kind != "question"):
+            if request.tool:
+                yield Static(Content.assemble((inert(request.tool), "bold"), (f"  ({request.effect})", MUTED)))
+            if request.args is not None:
+                yield Static(Content(inert(_arguments(request.args))))
+            if request.plan:
+                yield Static(Content(inert(request.plan)))
+            yield from map(QuestionForm, request.questions)
+        with Horizontal():
+            first, *_, last = self._choices
+            for name in self._choices:
+                key = {first: "^y ", last: "^n "}.get(name, "")
+                yield Button(key + name, "primary" if name == first else "default", name=name, compact=True)
+
+    def choose(self, agree: bool) -> None:
+        self._answer(list(self._choices)[0 if agree else -1])
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        event.stop()
+        self._answer(event.button.name or "")
+
+    def on_input_submitted(self) -> None:
+        self.screen.focus_next()
+
+    def _answer(self, choice: str) -> None:
+        arguments = self._choices[choice] or {"answer": [form.answer for form in self.query(QuestionForm)]}
+        self.post_message(self.Answered(self.request.id, arguments))
+
+
+def _arguments(args: object) -> str:
+    """All of them, since this is what gets approved."""
+    if not isinstance(args, dict):
+        return as_json(args)
+    return "\n".join(f"{name}: {as_json(value)}" for name, value in args.items())

@@ -1,0 +1,98 @@
+"""Drives the chat screen under Textual's pilot, and reads what it rendered."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+from textual.widgets import Button
+
+from tests.support.waiting import PATIENCE
+from turnkeeper import AsyncHost
+from turnkeeper.console.app import ChatApp
+from turnkeeper.console.composer import Composer
+from turnkeeper.console.queue_view import QueueRow
+from turnkeeper.testing import Gate, ScriptedAgent
+
+
+async def until(condition, explain=lambda: "the condition never came true"):
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, explain()
+        await asyncio.sleep(0.01)
+    return value
+
+
+def deaf_agent():
+    """An agent whose turn for "busy" refuses steering until the gate opens, so that promoted rows stay queued."""
+    agent, gate = ScriptedAgent(), Gate()
+
+    async def step(turn):
+        turn.steerable = False
+        await gate.wait()
+        turn.steerable = True
+
+    agent.on("busy", step)
+    return agent, gate
+
+
+class Screen:
+    def __init__(self, host, app, pilot):
+        self.host, self.app, self.pilot = host, app, pilot
+        self.chat = host.session("chat")
+        self.composer = app.query_one(Composer)
+        self.press = pilot.press
+
+    @property
+    def text(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    @property
+    def rows(self):
+        """The text at the start of each queued row, from top to bottom."""
+        lines = [line for line in self.text.splitlines() if "Send now  Remove" in line]
+        return [line.strip("│ ").split("   ")[0] for line in lines]
+
+    async def shows(self, *texts):
+        await until(lambda: all(text in self.text for text in texts), lambda: f"{texts} not in\n{self.text}")
+
+    async def lacks(self, text):
+        await until(lambda: text not in self.text, lambda: f"{text!r} stays in\n{self.text}")
+
+    async def has_rows(self, *texts):
+        await until(lambda: self.rows == list(texts), lambda: f"{texts} are not the rows of\n{self.text}")
+
+    async def send(self, *texts):
+        for text in texts:
+            self.composer.insert(text)
+            await self.press("enter")
+
+    async def queue_behind_busy(self, *texts):
+        await self.send("busy")
+        await self.shows("you    busy")
+        await self.send(*texts)
+        await self.has_rows(*texts)
+
+    def enabled(self, text):
+        (row,) = (row for row in self.app.query(QueueRow) if row.row.message.text == text)
+        return {button.name for button in row.query(Button) if not button.disabled}
+
+    async def click(self, label, on=""):
+        """Click where `label` is drawn, on the last line that also has `on`."""
+        await self.shows(label, on)
+        await self.pilot.pause()
+        lines = self.text.splitlines()
+        y = max(y for y, line in enumerate(lines) if label in line and on in line)
+        await self.pilot.click(offset=(lines[y].rindex(label), y))
+
+
+@asynccontextmanager
+async def opened(store, agent, **options):
+    async with AsyncHost(store, agent, **options) as host:
+        app = ChatApp(host, "chat")
+        try:
+            async with app.run_test(size=(80, 24), notifications=True) as pilot:
+                screen = Screen(host, app, pilot)
+                await screen.shows("core ok")
+                yield screen
+        finally:
+            await host.close(grace=0)
