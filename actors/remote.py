@@ -6,15 +6,7 @@ from collections.abc import Callable, Mapping
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from turnkeeper.models.errors import (
-    HostClosed,
-    InvalidArgument,
-    TurnkeeperError,
-    Unavailable,
-    Unsupported,
-    describe,
-    storable,
-)
+from turnkeeper.models.errors import HostClosed, InvalidArgument, TurnkeeperError, Unavailable, Unsupported, describe
 from turnkeeper.runtime.child import Hello, Ping, Welcome, mismatch
 from turnkeeper.runtime.rpc import PROTOCOL, Handler, Peer
 from turnkeeper.supervision.actor import OnCrash
@@ -101,10 +93,12 @@ class ProcessActor(Peer):
             elif time.monotonic() > deadline:
                 self._process.kill(f"did not answer `initialize` within {timeout:g} s")
         if isinstance(answer, InvalidArgument | Unsupported):
-            raise ChildUnusable(f"protocol mismatch: {self._name} did not understand `initialize` ({answer})")
-        if isinstance(answer, TurnkeeperError):
+            answer = ChildUnusable(f"protocol mismatch: {self._name} did not understand `initialize` ({answer})")
+        elif isinstance(answer, TurnkeeperError):
             self._dead.wait(EXIT_PATIENCE)  # `diagnose` may have a better name for it
-            raise self._failure if isinstance(self._failure, ChildUnusable) else answer
+            answer = self._failure if isinstance(self._failure, ChildUnusable) else answer
+        if isinstance(answer, TurnkeeperError):
+            raise self._process.redacted(answer)
         if answer.protocol != PROTOCOL:
             raise mismatch(self._name, answer.protocol, PROTOCOL)
         if answer.ping:
@@ -122,7 +116,7 @@ class ProcessActor(Peer):
         try:
             self.listen(Output(self._process.stdout.fileno(), self._process).read)
         except TurnkeeperError as error:
-            self._process.kill(type(error)(storable(f"{self._name} broke the protocol: {error}")))
+            self._process.kill(Unavailable(f"{self._name} broke the protocol: {describe(error)}"))
         except BaseException as error:
             log_failure(f"reading from {self._name} failed", error)
             self._crashed(error)

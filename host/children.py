@@ -1,6 +1,7 @@
 """Which children a host supervises, and how each is started."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -39,10 +40,16 @@ def core_child(kind: CoreKind, location: "Location", limits: Limits, hidden: fro
 
 
 def sidecar_child(
-    sidecar: Sidecar, serve: Serve, limits: Limits, hidden: frozenset[str], closing: Callable[[], bool] = lambda: False
+    sidecar: Sidecar,
+    serve: Serve,
+    limits: Limits,
+    hidden: frozenset[str],
+    closing: Callable[[], bool],
+    redact: Callable[[str], str] = str,
 ) -> ChildSpec[Any]:
     """A start that is under way is abandoned once `closing()` is true."""
-    start = partial(SidecarActor, sidecar, sidecar.program(hidden), serve, limits, closing)
+    program = replace(sidecar.program(hidden), redact=redact)
+    start = partial(SidecarActor, sidecar, program, serve, limits, closing)
     return ChildSpec(start, _is_unrecoverable)
 
 

@@ -13,7 +13,6 @@ from msgspec import UNSET, Raw, UnsetType
 
 from turnkeeper.models.errors import (
     InvalidArgument,
-    StoreAway,
     StoreUnusable,
     TooLarge,
     TurnkeeperError,
@@ -23,6 +22,7 @@ from turnkeeper.models.errors import (
     error_from_dict,
     storable,
 )
+from turnkeeper.models.limits import MIB
 from turnkeeper.models.protocol import Reply
 from turnkeeper.runtime.frames import MAX_FRAME, FrameParser, Part, split
 from turnkeeper.supervision.actor import Actor, OnCrash
@@ -42,7 +42,7 @@ Handler = Callable[[Raw, Reply | None], None]
 
 _NOTHING = Raw(b"null")
 # Errors that share their code with a public one, but mean something else to the host.
-_VARIANTS = {"away": StoreAway, "unusable_store": StoreUnusable, "unusable": ChildUnusable}
+_VARIANTS = {"unusable_store": StoreUnusable, "unusable": ChildUnusable}
 _CODES: dict[type, int] = {Unsupported: -32601, InvalidArgument: -32602}
 
 
@@ -249,7 +249,7 @@ class Peer(Actor):
             message = _decode_frame(frame)
         except MALFORMED:
             if frame.strip():
-                self.on_noise(frame[:READ_BYTES].decode(errors="replace").rstrip())
+                self.on_noise(frame[:MIB].decode(errors="replace").rstrip())
                 self._refuse_near_miss(frame)
             return
         id, method = message.id, message.method

@@ -116,24 +116,29 @@ class Keeper:
         return signals
 
     def _wait(self, signals: int) -> None:
-        import psutil
-
         poll = select.poll()
         poll.register(self._lifeline, select.POLLIN)
         poll.register(signals, select.POLLIN)
         # A fork of the host would hold the lifeline open, so the parent's id is watched too.
         while self._reap() and self._code is None and os.getppid() == self._spec["host"]:
-            if not self._adopts:
-                self._seen = {*filter(psutil.Process.is_running, self._seen), *psutil.Process().children(True)}
+            self._look_around()
             for ready, _ in poll.poll(POLL * 1000):
                 if ready != signals or set(os.read(signals, 256)) != {signal.SIGCHLD}:
                     return
 
+    def _look_around(self) -> None:
+        import psutil  # only now, so that the child does not wait for it
+
+        if not self._adopts:
+            self._seen = {*filter(psutil.Process.is_running, self._seen), *psutil.Process().children(recursive=True)}
+
     def _sweep(self) -> None:
-        if self._code is None:
-            os.kill(self._child.pid, signal.SIGKILL)  # first, and at once: a core must stop writing
         import psutil
 
+        self._look_around()
+        if self._code is None:
+            with suppress(PermissionError):
+                os.kill(self._child.pid, signal.SIGKILL)  # first, because a core must stop writing
         if not self._adopts:
             kill_session(os.getpid(), self._seen)
         while self._reap():
@@ -162,9 +167,13 @@ class Keeper:
             self._lifeline.sendall(json.dumps(news).encode() + b"\n")
 
 
-if __name__ == "__main__":
+def main() -> None:
     with socket.socket(fileno=int(sys.argv[1])) as connection, connection.makefile("rb") as lines:
         if line := lines.readline():
             given = json.loads(line)
             sys.path.append(given["psutil"])
             Keeper(connection, given).run()
+
+
+if __name__ == "__main__":
+    main()

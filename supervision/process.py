@@ -27,6 +27,8 @@ from turnkeeper.supervision.watchdog import Watchdog
 
 TAIL_CHARACTERS = 3000
 LINE_CHARACTERS = 64 * 1024
+# Where a line is cut, this much before the cut may be the start of a secret.
+SECRET_CHARACTERS = 8192
 # How long a thread that runs an embedder's callback is waited for.
 CALLBACK_PATIENCE = 2.0
 KEEPER_PATIENCE = 30.0
@@ -53,6 +55,8 @@ class Program:
     diagnose: Diagnose | None = None
     heartbeat_timeout: float | None = None
     memory_limit: int | None = None
+    redact: Callable[[str], str] = str
+    """Takes the secrets out of whatever the child says, before anyone sees it."""
 
 
 class ChildProcess:
@@ -113,9 +117,14 @@ class ChildProcess:
         self.stdout.close()
 
     def report(self, line: str) -> None:
-        """Treat `line` as one that the child wrote to stderr."""
-        self._remember(line + "\n")
-        self._pass_on(line)
+        """Treat `line` as one that the child wrote to stderr. Of a very long one, only the start is kept."""
+        text = self._program.redact(line)
+        self._pass_on((text[:-SECRET_CHARACTERS][:LINE_CHARACTERS] if len(line) > LINE_CHARACTERS else text) + "\n")
+
+    def redacted(self, error: TurnkeeperError) -> TurnkeeperError:
+        """`error`, made safe if its text came from the child."""
+        error.args = (storable(self._program.redact(str(error))),)
+        return error
 
     def _spawn(self) -> None:
         program = self._program
@@ -137,6 +146,7 @@ class ChildProcess:
                 )
             undo.enter_context(self._keeper)
             undo.callback(self._kill_unkept)
+            undo.callback(self._lifeline.close)  # even with no file to spare for psutil, this ends the keeper
             self._keeper_process = psutil.Process(self._keeper.pid)
             self._lifeline.settimeout(KEEPER_PATIENCE)
             self._lifeline.sendall(json.dumps(spec).encode() + b"\n")
@@ -164,14 +174,14 @@ class ChildProcess:
         return news
 
     def _wake_keeper(self) -> None:
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             self._keeper_process.resume()
 
     def _kill_unkept(self) -> None:
         """Do the keeper's work, for when it cannot."""
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             psutil.Process(self._keeper.pid).kill()
-        keeper.kill_session(self._keeper.pid)
+            keeper.kill_session(self._keeper.pid)
 
     def _watch(self) -> None:
         self._lifeline.settimeout(self.watchdog.interval)
@@ -194,12 +204,13 @@ class ChildProcess:
 
     def _explain(self, code: int) -> TurnkeeperError:
         if isinstance(self._cause, TurnkeeperError):
-            return self._cause
-        program, tail = self._program, self._tail.strip()
+            return self.redacted(self._cause)
+        program = self._program
+        tail = program.redact(self._tail.strip())  # again, for a secret of several lines
         story = f"{program.name} {self._cause or _ending(code)}" + (f"; its stderr ended with:\n{tail}" if tail else "")
         try:
             if program.diagnose and not self._cause and (diagnosis := program.diagnose(code, tail)):
-                return ChildUnusable(storable(f"{diagnosis} ({story})"))
+                return ChildUnusable(storable(program.redact(f"{diagnosis} ({story})")))
         except BaseException as error:
             log_failure("diagnose failed", error)
         return Unavailable(storable(story))
@@ -209,19 +220,20 @@ class ChildProcess:
         with self._keeper.stderr as pipe:
             raw = io.BufferedReader(Output(pipe.fileno(), self))
             text = io.TextIOWrapper(raw, "utf-8", "replace")
-            while line := text.readline(LINE_CHARACTERS):
-                self._remember(line)
-                self._pass_on(line.removesuffix("\n"))
-
-    def _remember(self, text: str) -> None:
-        with self._lock:
-            self._tail = (self._tail + text)[-TAIL_CHARACTERS:]
+            held = ""
+            while (piece := text.readline(LINE_CHARACTERS)) or held:
+                line, held = self._program.redact(held + piece), ""
+                if len(piece) == LINE_CHARACTERS and not piece.endswith("\n"):
+                    line, held = line[:-SECRET_CHARACTERS], line[-SECRET_CHARACTERS:]
+                self._pass_on(line)
 
     def _pass_on(self, line: str) -> None:
+        with self._lock:
+            self._tail = (self._tail + line)[-TAIL_CHARACTERS:]
         try:
             if self._program.on_stderr:
                 with self._callback_lock:
-                    self._program.on_stderr(line)
+                    self._program.on_stderr(line.removesuffix("\n"))
         except BaseException as error:  # the pipe must be drained whatever the callback does
             log_failure("on_stderr failed", error)
 
