@@ -11,7 +11,7 @@ PostgreSQL URL, which several workers can share. Nobody signs in, so it listens 
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Annotated, Any
 
 import uvicorn
@@ -37,9 +37,11 @@ STATUS = {
 
 async def echo(turn: Turn) -> None:
     while messages := await turn.take():
-        for word in " ".join(message.text for message in messages).split():
+        reply = " ".join(message.text for message in messages)
+        for word in reply.split():
             turn.emit(f"{word} ")
             await asyncio.sleep(0.5)
+        await turn.record("assistant", reply)
 
 
 def choose_agent() -> Agent:
@@ -53,16 +55,17 @@ def choose_agent() -> Agent:
 
 
 @asynccontextmanager
-async def lifespan(app: FastAPI) -> AsyncIterator[dict]:
+async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     async with AsyncHost(os.environ.get("TURNKEEPER_STORE", "web.db"), choose_agent(), auto_resume=True) as host:
-        yield {"host": host}
+        app.state.host = host
+        yield
 
 
 async def open_session(request: Request, session_id: str) -> AsyncSession:
     """Sign your user in here, and decide whether they may open this session."""
     if request.headers.get("origin") not in (None, f"{request.url.scheme}://{request.url.netloc}"):
         raise Forbidden("pages from other sites may not call this server")
-    return request.state.host.session(session_id, Principal("local", role="approver"))
+    return request.app.state.host.session(session_id, Principal("local", role="approver"))
 
 
 Chat = Annotated[AsyncSession, Depends(open_session)]
@@ -97,22 +100,22 @@ async def submit(
     return (await chat.submit(draft, id=id, when_busy=when_busy)).to_dict()
 
 
-@sessions.patch("/messages/{id}")
+@sessions.patch("/messages/{id:path}")
 async def edit(chat: Chat, id: str, text: Field, revision: Field = None):
     return (await chat.edit(id, text, revision=revision)).to_dict()
 
 
-@sessions.delete("/messages/{id}")
+@sessions.delete("/messages/{id:path}")
 async def cancel(chat: Chat, id: str):
     return (await chat.cancel(id)).to_dict()
 
 
-@sessions.post("/messages/{id}/send-now")
+@sessions.post("/messages/{id:path}/send-now")
 async def send_now(chat: Chat, id: str):
     return (await chat.send_now(id)).to_dict()
 
 
-@sessions.post("/messages/{id}/move")
+@sessions.post("/messages/{id:path}/move")
 async def move(chat: Chat, id: str, direction: Field):
     return {"moved": await chat.move(id, direction)}
 
@@ -157,6 +160,12 @@ async def refuse(request: Request, error: TurnkeeperError) -> JSONResponse:
     return JSONResponse(error.to_dict(), STATUS.get(error.code, 503))
 
 
+class Server(uvicorn.Server):
+    async def shutdown(self, sockets=None) -> None:
+        await app.state.host.close()  # this ends the event streams, which uvicorn would wait on for ever
+        await super().shutdown(sockets)
+
+
 if __name__ == "__main__":
-    # An event stream never ends by itself, so a shutdown must not wait for it.
-    uvicorn.run(app, host="127.0.0.1", port=int(os.environ.get("PORT", "8000")), timeout_graceful_shutdown=1)
+    with suppress(KeyboardInterrupt):
+        Server(uvicorn.Config(app, host="127.0.0.1", port=int(os.environ.get("PORT", "8000")))).run()

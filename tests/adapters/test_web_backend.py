@@ -89,6 +89,8 @@ def test_the_queues_actions_are_routes(model, api):
     ]
 
     api.post("/pause")
+    submit(api, "an id/with a slash")
+    assert api.delete("/messages/an id/with a slash").json()["state"] == "cancelled"
     submit(api, "F", attachments=[{"uri": "data:,hi", "name": "hi.txt"}])
     (cleared,) = api.post("/stop", json={"queue": "clear"}).json()
     assert cleared["draft"]["attachments"][0]["name"] == "hi.txt"
@@ -128,16 +130,17 @@ def test_only_this_machine_and_its_own_pages_are_served(server, api):
     assert api.post("/pause", headers={"Origin": f"http://127.0.0.1:{server.address.port}"}).status_code == 204
 
 
-def test_it_echoes_with_no_model_and_shuts_down_under_an_open_stream(store):
+def test_it_echoes_with_no_model_and_shuts_down_under_an_open_stream(store, capfd):
     with (
         Server("web_backend.py", TURNKEEPER_STORE=store, TURNKEEPER_MODEL="") as server,
         server.client("/sessions/s") as api,
     ):
         browser = Browser(api).connect()
         submit(api, "hello")
-        assert texts(browser.until(lambda snapshot: snapshot.last_turn)) == ["hello", "hello "]
+        assert texts(browser.until(lambda snapshot: snapshot.last_turn)) == ["hello", "hello"]
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(PATIENCE) == 0
+    assert "Traceback" not in capfd.readouterr().err
     with Inspector(store) as inspector:
         assert inspector.check() == []
 
