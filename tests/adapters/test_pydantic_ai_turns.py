@@ -175,6 +175,22 @@ def test_a_rate_limit_that_never_lifts_fails_the_turn(model, open_host):
     assert "rate limit" in result.turn.error
 
 
+def test_a_rate_limit_that_names_no_time_gets_a_default(model, chat):
+    model.script(Reply(status=429))
+    chat.submit("A")
+    assert "10 s" in hold_of(chat).cause
+
+
+def test_an_exhausted_quota_is_not_waited_for(model, open_host):
+    def refuse(*_):
+        raise pydantic_ai.ModelHTTPError.for_category(
+            pydantic_ai.ModelQuotaExceededError, status_code=429, model_name="m"
+        )
+
+    turn = ask(open_host(adapt(pydantic_ai.Agent(FunctionModel(refuse)))).session("chat"), "A").turn
+    assert (turn.status, turn.starts) == ("failed", 1)
+
+
 def test_fallbacks_are_tried_before_the_shortest_wait(model, open_host):
     model.script(Reply(status=429, retry_after=9000), Reply(status=429, retry_after=600))
     chat = open_host(adapt(pydantic_ai.Agent(FallbackModel(MODEL, "openai-chat:spare")))).session("chat")
