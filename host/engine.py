@@ -155,7 +155,12 @@ class Engine:
         if isinstance(self._agent, Sidecar):
             services = self.services
             return sidecar_child(
-                self._agent, services.serve, self.limits, services.secret_variables(), lambda: self._env.closing
+                self._agent,
+                services.serve,
+                self.limits,
+                services.secret_variables(),
+                lambda: self._env.closing,
+                services.redact,
             )
         self._runner = Runner(self._agent, self.services.serve, self._bridge, self.limits)
         return self._runner

@@ -14,6 +14,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from turnkeeper.models.errors import InvalidArgument, StoreAway, StoreError, StoreUnusable, TurnkeeperError, Unavailable
 from turnkeeper.models.ids import new_id
+from turnkeeper.models.json_values import encode
 from turnkeeper.models.notices import Committed, Presence, PresenceListener
 from turnkeeper.models.operations import Change
 from turnkeeper.models.store.connection import Connection, Statement
@@ -209,7 +210,7 @@ class PostgresConnection(Connection):
         """Send `notices` to every host, packed into as few JSON arrays as fit."""
         packs: list[list[bytes]] = []
         size = MAX_PAYLOAD
-        for notice in map(msgspec.json.encode, notices):
+        for notice in map(encode, notices):
             if (size := size + len(notice) + 1) > MAX_PAYLOAD:
                 packs.append([])
                 size = len(notice) + 1
