@@ -46,6 +46,8 @@ class Errands:
                     task.cancel()
         except TimeoutError:
             raise Overdue from None
+        except RuntimeError as error:  # no thread could be started
+            raise Raised(error) from None
 
     async def close(self, grace: float) -> None:
         """Give what was cancelled the time to end."""

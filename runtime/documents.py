@@ -92,11 +92,12 @@ def _read_document(path: Path, within: Path | None) -> tuple[dict[str, Any], str
         if json_size("it", fields, MAX_BYTES) > MAX_BYTES:
             raise TooLarge("its aliases expand too far")
     except yaml.MarkedYAMLError as error:
-        line = text.count("\n", 0, parts.start(1)) + 1 + (error.problem_mark.line if error.problem_mark else 0)
-        advice = "put quotes around a value that holds ': ', and indent with spaces"
+        mark = error.context_mark or error.problem_mark
+        line = text.count("\n", 0, parts.start(1) + (mark.index if mark else 0)) + 1
+        advice = "put quotes around a value that holds ': ', and use plain spaces, not tabs or no-break ones"
         raise InvalidArgument(f"{path}, line {line}: not valid YAML ({error.problem}); {advice}") from None
     except (yaml.YAMLError, RecursionError, TurnkeeperError) as error:
-        raise InvalidArgument(f"{path}: its front matter cannot be read: {error}") from None
+        raise InvalidArgument(f"{path}: its front matter cannot be read: {str(error).splitlines()[0]}") from None
     if not isinstance(fields, dict):
         raise InvalidArgument(f"{path}: its front matter must be lines of 'key: value'")
     return fields, parts[2].strip()

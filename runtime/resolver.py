@@ -109,12 +109,13 @@ def _folder(what: str, path: StrPath) -> Path:
 
 def _project_file(project: Path | None, name: StrPath) -> str | None:
     path = Path(os.path.expanduser(name))
-    if path.is_absolute() or ".." in path.parts:  # the host's own choice, so it may lie anywhere
-        within = None
-    elif (within := project) is None:
+    outside = path.is_absolute() or ".." in path.parts  # the host's own choice, so it may lie anywhere
+    if project:
+        path = project / path
+    elif not path.is_absolute():
         return None
     try:
-        return read_text((project or Path()) / path, within)
+        return read_text(path, None if outside else project).strip() or None
     except NotFound:
         return None
 

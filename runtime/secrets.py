@@ -33,15 +33,20 @@ class Secrets:
         """Like `redact`, for text that may have been cut in the middle of a secret."""
         head, cut, tail = self.redact(text).partition(_CUT)
         if cut:
-            if (size := self.unfinished(head)) >= SHORTEST:
+            if (size := _overlap(head, self._values)) >= SHORTEST:
                 head = head[:-size] + REDACTED
             if (size := _overlap(tail[::-1], [value[::-1] for value in self._values])) >= SHORTEST:
                 tail = REDACTED + tail[size:]
         return head + cut + tail
 
-    def unfinished(self, text: str) -> int:
-        """How many characters at the end of `text` could be the beginning of a secret."""
-        return _overlap(text, self._values)
+    def settled(self, text: str) -> int:
+        """How much of `text` can be redacted now, whatever follows it."""
+        end = len(text) - _overlap(text, self._values)
+        for value in self._values:
+            # What looks like the start of one secret may be the end of a whole one.
+            if (at := text.find(value, max(0, end - len(value) + 1), end + len(value) - 1)) != -1:
+                return at + len(value) + self.settled(text[at + len(value) :])
+        return end
 
     def _redact(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -66,10 +71,10 @@ class RedactedStream:
 
     def feed(self, text: str) -> str:
         """The text that is now safe to show."""
-        text = self._secrets.redact(self._held + text)
-        safe = len(text) - self._secrets.unfinished(text)
-        self._held = text[safe:]
-        return text[:safe]
+        text = self._held + text
+        settled = self._secrets.settled(text)
+        self._held = text[settled:]
+        return self._secrets.redact(text[:settled])
 
     def flush(self) -> str:
         """The rest, once no more will come. Much of a secret is as bad as all of it."""
@@ -78,6 +83,7 @@ class RedactedStream:
 
 
 def _overlap(text: str, values: list[str]) -> int:
+    """How many characters at the end of `text` could be the beginning of one of `values`."""
     longest = 0
     for value in values:
         at = text.find(value[0], max(0, len(text) - len(value) + 1))

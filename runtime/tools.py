@@ -54,7 +54,7 @@ class Tool:
         name = getattr(inner, "__name__", None) if name is None else name
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise InvalidArgument("a tool needs a name of 1 to 64 letters, digits, '_' or '-'; pass name=")
-        description = inspect.getdoc(inner) or "" if description is None else description
+        description = (inspect.getdoc(inner) or "") if description is None else description
         text_size("description", description)
         check_choice("effect", effect, Effect)
         if timeout is not None:
