@@ -22,3 +22,9 @@ def ended(session, turn_id):
 
 def lines(session):
     return [(entry.role, entry.text) for entry in session.transcript()]
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path

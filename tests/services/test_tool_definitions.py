@@ -7,8 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 import pytest
 
-from turnkeeper import Host, InvalidArgument
-from turnkeeper.runtime.tools import Tool, ToolContext
+from turnkeeper import Host, InvalidArgument, Tool, ToolContext
 from turnkeeper.testing import ScriptedAgent
 
 CONTEXT = ToolContext("chat", "turn", "call", None)

@@ -10,16 +10,18 @@ import pytest
 from tests.services.support import lines, open_request, result_of
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import (
+    AsyncHost,
     Conflict,
     Forbidden,
     InvalidArgument,
     Limits,
     NotFound,
+    Tool,
+    ToolContext,
     ToolFailed,
     TurnStopped,
     Unavailable,
 )
-from turnkeeper.runtime.tools import Tool, ToolContext
 from turnkeeper.testing import Gate
 
 
@@ -234,6 +236,23 @@ def test_a_plain_wrapper_around_an_async_function_is_awaited(puppet, open_host, 
     assert puppet.held(chat)[1].call("wrapped") == "done"
 
 
+def test_an_async_hosts_tools_run_on_its_loop_or_off_it(store):
+    async def on_loop():
+        return threading.get_ident()
+
+    async def agent(turn):
+        await turn.take()
+        turn.emit(str([await turn.call(name) == threading.get_ident() for name in ("on_loop", "off_loop")]))
+
+    async def main():
+        tools = [Tool(on_loop, effect="read"), Tool(lambda: threading.get_ident(), name="off_loop", effect="read")]
+        async with AsyncHost(store, agent, tools=tools) as host:
+            chat = host.session("chat")
+            return await chat.wait((await chat.submit("A")).id, PATIENCE)
+
+    assert asyncio.run(main()).reply == "[True, False]"
+
+
 def test_close_waits_for_a_sync_tool_that_heeds_its_cancellation(host, chat, puppet, workshop):
     puppet.held(chat)[1].begin("call", "wait_sync")
     eventually(lambda: workshop.ran)
@@ -244,8 +263,7 @@ def test_close_waits_for_a_sync_tool_that_heeds_its_cancellation(host, chat, pup
 def test_a_stuck_sync_tool_does_not_keep_the_interpreter_alive():
     program = """
 import threading
-from turnkeeper import Host
-from turnkeeper.runtime.tools import Tool
+from turnkeeper import Host, Tool
 
 running = threading.Event()
 
