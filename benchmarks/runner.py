@@ -10,12 +10,12 @@ from pathlib import Path
 
 from benchmarks.suite import ROOT, Benchmark, Figures, Run
 
-USUAL = ("throughput", "latency")
-NAMES = (*USUAL,)
+USUAL = ("throughput", "latency", "steering", "open-turns", "flat", "deltas", "overload", "operations", "postgres")
+NAMES = (*USUAL, "soak")
 
 
 def load(name: str) -> Benchmark:
-    return import_module(f"benchmarks.measures.{name}").BENCHMARK
+    return import_module(f"benchmarks.measures.{name.replace('-', '_')}").BENCHMARK
 
 
 def run_here(name: str, case: str, run: Run) -> Figures:

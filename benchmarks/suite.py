@@ -1,6 +1,8 @@
 """What a benchmark is made of: cases that give figures, and targets on their medians."""
 
-from collections.abc import Callable, Mapping, Sequence
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,9 +39,13 @@ class Run:
 
 @dataclass(frozen=True)
 class Case:
-    measure: Callable[[Run], Figures]
+    function: Callable[[Run], Figures | Awaitable[Figures]]
     peer: str | None = None
     """For another product, what it does and does not guarantee."""
+
+    def measure(self, run: Run) -> Figures:
+        figures = self.function(run)
+        return asyncio.run(figures) if inspect.iscoroutine(figures) else figures
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,11 @@ def session_ids(count: int, prefix: str = "chat") -> list[str]:
     return [f"{prefix}-{number}" for number in range(count)]
 
 
+def client_sessions(run: Run) -> list[str]:
+    """All 64, except at the tiny scale of a test."""
+    return session_ids(min(SESSIONS, run.count(10 * SESSIONS)))
+
+
 def exchange(submit: Submit, session: str, batch: int = 1) -> float:
     """Submit `batch` messages, wait for them all, and return when the last one reached the handler."""
     sent = [(text, submit(session, text)) for text in [new_text() for _ in range(batch)]]
@@ -74,11 +79,11 @@ def saturate(submit: Submit, sessions: Sequence[str], seconds: float) -> Tally:
 
     def client(session: str) -> int:
         start.wait()
-        deadline = time.monotonic() + seconds
-        for turns in itertools.count(BATCH, BATCH):
+        turns = 0
+        while not turns or time.monotonic() < began + seconds:
             exchange(submit, session, BATCH)
-            if time.monotonic() >= deadline:
-                return turns
+            turns += BATCH
+        return turns
 
     with ThreadPoolExecutor(len(sessions)) as pool:
         counts = pool.map(client, sessions)
@@ -91,17 +96,18 @@ async def saturate_async(submit: AsyncSubmit, sessions: Sequence[str], seconds: 
     began = time.monotonic()
 
     async def client(session: str) -> int:
-        for turns in itertools.count(batch, batch):
+        turns = 0
+        while not turns or time.monotonic() < began + seconds:
             await exchange_async(submit, session, batch)
-            if time.monotonic() >= began + seconds:
-                return turns
+            turns += batch
+        return turns
 
     return Tally(sum(await asyncio.gather(*map(client, sessions))), time.monotonic() - began)
 
 
 def throughput(contender: Contender, run: Run) -> Tally:
     """The clock starts after one turn in each session."""
-    sessions, seconds = session_ids(SESSIONS), run.seconds(3)
+    sessions, seconds = client_sessions(run), run.seconds(3)
     opened = contender(run)
 
     async def on_loop() -> Tally:

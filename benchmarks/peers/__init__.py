@@ -13,6 +13,7 @@ from benchmarks.workload import Contender
 
 PEERS = {
     "huey": (huey.contender, huey.GUARANTEES),
+    "huey-with-replies": (partial(huey.contender, store_replies=True), huey.GUARANTEES_WITH_REPLIES),
     "persist-queue": (persist_queue.contender, persist_queue.GUARANTEES),
     "DBOS": (dbos.on_sqlite, dbos.GUARANTEES),
     "pi-durable": (pi_durable.contender, pi_durable.GUARANTEES),

@@ -18,6 +18,10 @@ def on_sqlite(run, pool=1, **settings):
     return contender(f"sqlite:///{run.store}", pool, **settings)
 
 
+def on_postgres(url, pool=20, **settings):
+    return contender(url, pool, **settings)
+
+
 @contextmanager
 def contender(url, pool, poll=0.01, wake=True):
     """A client is woken when its workflow's body ends, a little before DBOS has stored the reply."""
