@@ -8,6 +8,7 @@ from tests.rules.callers import Model
 from tests.rules.driver import SESSION, Driver
 from tests.rules.model import LATER, QUEUE, RETRIES, Refused
 from turnkeeper import Limits, Message, StoreError, TurnkeeperError
+from turnkeeper.models.commands import Tick
 from turnkeeper.models.operations import ReadHistory, ReadMessage, ReadTurnResult
 from turnkeeper.models.rules import Pending
 from turnkeeper.models.store import invariants
@@ -82,6 +83,8 @@ class Pair:
             )
         if model.turn:
             assert self.driver.state.turn.permission == model.turn.permission
+        offering = self.driver.state.offering
+        assert (offering.message_id if offering and offering.retry_at is None else None) == model.reserved
         requests = zip(self.request_ids, model.requests, strict=True)
         assert [each.id for each in shown.requests] == [id for id, each in requests if each.state == "open"]
         for id, row in model.rows.items():
@@ -116,6 +119,17 @@ class Pair:
             for part in ("queue", "sending", "inputs", "requests"):  # equal dicts may differ in order
                 assert list(getattr(stored, part)) == list(getattr(live, part))
         assert invariants.check(driver.connection) == []
+
+    def check_timer(self):
+        """The actor sets one timer, for the deadline. Time alone must change nothing before then."""
+        driver = self.driver
+        if self.model.crash or self.model.blocked != driver.blocked:
+            return  # a `Tick` is owed already
+        now, deadline = driver.now, driver.state.deadline()
+        if deadline is None or deadline > now:
+            driver.now = now + 1e6 if deadline is None else deadline - 0.001
+            assert driver.decide(Tick()).state == driver.state, "no timer would have woken it"
+            driver.now = now
 
     def check_results(self):
         """Each ended turn was announced once, as the model has it and as the store gives it back."""

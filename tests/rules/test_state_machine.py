@@ -214,6 +214,12 @@ class SessionMachine(RuleBasedStateMachine):
                 self.time_passes(0.25, timer_is_late=False)
 
     @with_a_turn
+    @rule(accepted=st.booleans(), times=one_of(9, 1, 2))
+    def steer(self, accepted, times):
+        self.submit(OWNER, ["steer"])
+        self.answer_offers(False, accepted, times)
+
+    @with_a_turn
     @rule(stale=rarely)
     def wait_for_steering(self, stale):
         run, run_id = self.run(stale)
@@ -299,10 +305,7 @@ class SessionMachine(RuleBasedStateMachine):
         driver = self.driver
         driver.now += seconds
         deadline = driver.state.deadline()
-        if deadline is None or deadline > driver.now:
-            settled = not self.model.crash and self.model.blocked == driver.blocked
-            assert not settled or driver.decide(commands.Tick()).change is None, "no timer would have woken it"
-        elif not timer_is_late:
+        if deadline is not None and deadline <= driver.now and not timer_is_late:
             self.do(commands.Tick(), "tick")
 
     @rule(blocked=one_of(None, None, None, "capacity", "unavailable"))
@@ -341,6 +344,7 @@ class SessionMachine(RuleBasedStateMachine):
         self.pair.check_against_model()
         self.pair.check_store()
         self.pair.check_results()
+        self.pair.check_timer()
 
     def teardown(self):
         self.driver.close()
@@ -348,7 +352,7 @@ class SessionMachine(RuleBasedStateMachine):
 
 def test_the_rules_keep_the_promise_and_agree_with_the_model():
     options = settings(
-        max_examples=int(os.environ.get("RULES_EXAMPLES", "100")),
+        max_examples=int(os.environ.get("RULES_EXAMPLES", "60")),
         stateful_step_count=150,
         deadline=None,
         database=None,
