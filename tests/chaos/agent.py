@@ -51,7 +51,8 @@ class _Run:
         return f"{self.id}/{self.written}"
 
     async def go(self):
-        self.note("started", inputs=[message.id for message in self.turn.inputs])
+        start = int(self.turn._run.rpartition(".")[2])
+        self.note("started", start=start, inputs=[message.id for message in self.turn.inputs])
         try:
             await self.work()
         except asyncio.CancelledError:
@@ -66,6 +67,7 @@ class _Run:
         if self.chance(0.01):
             raise RuntimeError("it failed before it took anything")
         await self.take()
+        self.note("took")
         if turn.kind == "plan":
             self.note("plan_ran", plan=turn.plan)
         steps = [self.think, self.stream, self.use_tool, self.wait_for_steering, self.approve, self.ask, self.take]
@@ -77,6 +79,7 @@ class _Run:
         if self.chance(0.04):
             raise RuntimeError("it failed")
         if turn.kind != "plan" and self.chance(0.04):
+            self.note("asked_to_retry")
             raise RetryLater(self.random.uniform(0, 0.05))
         if turn.kind == "prompt" and turn.mode != "default" and self.chance(0.3):
             request = await turn.propose(self.token())

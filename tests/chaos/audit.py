@@ -66,6 +66,7 @@ class Audit:
             "given twice": _repeats(note["id"] for note in self.notes["given"]),
             "seen after a cancel": sorted(self.cancelled & self.given.keys()),
             "plans run twice": _repeats(note["plan"] for note in self.notes["plan_ran"]),
+            "turns replayed": self.replayed(),
             "out of order": self.out_of_order(),
             "changed by a refused call": self.uncaused(),
             "wrong answers": self.wrong_answers(),
@@ -125,6 +126,16 @@ class Audit:
         for id, row in self.stored.requests.items():
             if row.request.kind == "plan" and row.request.state == "approved" and id not in begun:
                 yield f"the approved plan {id} got no turn"
+
+    def replayed(self):
+        """Each start happens once, and none follows one that took input, unless that one asked for it."""
+        started = self.notes["started"]
+        yield from (f"start {n} of {turn}" for turn, n in _repeats(map(itemgetter("turn", "start"), started)))
+        final = {note["run"] for note in self.notes["took"]} - {note["run"] for note in self.notes["asked_to_retry"]}
+        for note in started:
+            turn = self.stored.turns.get(note["turn"])
+            if turn and note["run"] in final and turn.starts > note["start"]:
+                yield f"turn {note['turn']} was started again"
 
     def uncaused(self):
         """Everything in the store must come from a call that returned, or whose outcome is unknown."""

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import psutil
 
@@ -59,20 +60,24 @@ class HostProcess:
             print(json.dumps([name, *args]), file=self._popen.stdin, flush=True)
         if not select.select([self._popen.stdout], [], [], 2 * PATIENCE)[0]:
             raise Breach("stuck", f"a host did not answer the order {name!r}")
-        answer = json.loads(self._popen.stdout.readline() or '{"error": "its process died"}')
+        if not (line := self._popen.stdout.readline()):
+            raise Breach("unplanned errors", f"host {self._popen.pid} ended with code {self._popen.wait()}")
+        answer = json.loads(line)
         if "error" in answer:
             raise Breach("stuck", f"{name}: {answer['error']}")
         return answer["value"]
 
     def show_threads(self):
+        """Have it log where each thread is."""
         self._popen.send_signal(signal.SIGUSR1)
+        time.sleep(0.5)
 
     def kill(self):
         """SIGKILL the host alone, and see that its descendants follow."""
-        if self._popen.returncode is not None:
-            return
-        self.process.suspend()  # so that it starts nothing after the count
-        descendants = self.process.children(recursive=True)
+        descendants = []
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self.process.suspend()  # so that it starts nothing after the count
+            descendants = self.process.children(recursive=True)
         self._popen.kill()
         self._popen.wait()
         end_orphans(descendants, self._note)
@@ -126,6 +131,7 @@ class Tenant:
 
 
 def main():
+    faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     tenant = Tenant(json.loads(sys.argv[1]))
     for line in sys.stdin:
