@@ -40,7 +40,8 @@ class DeliveryActor(Actor):
         self._current: _Progress | None = None
 
     def on_receive(self, state: State) -> None:
-        turn = state.running() if state.session.owner == self._commons.env.epoch else None
+        # A run that was found in the store has been started before, and must never be again.
+        turn = state.running() if state.session.owner == self._commons.env.epoch and not state.orphaned else None
         current = self._current
         if current and turn and turn.run == current.run.id:
             current.state = state

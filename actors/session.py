@@ -20,6 +20,7 @@ from turnkeeper.models.protocol import Append, Emit
 from turnkeeper.models.rows import SessionRow
 from turnkeeper.models.rules import Decision, Missing, Pending, State, decide
 from turnkeeper.models.rules.permissions import has_role
+from turnkeeper.models.rules.state import Orphaned
 from turnkeeper.supervision.actor import Actor, OnCrash
 from turnkeeper.supervision.dispatcher import Timer
 
@@ -191,32 +192,31 @@ class SessionActor(Actor):
         if isinstance(loaded, TurnkeeperError):
             self._refused(call, loaded)
             return
-        before, env = self.state, self._commons.env
+        before = self.state
+        state = before if before and loaded.rows is None else State.of(loaded, SessionRow(self.id, new_id()))
+        state.orphaned = self._orphaned(before, state, loaded.owner_alive)
         call.confirmed = True
         self._try_again(call, outdated=False)
-        if before and loaded.rows is None:
-            state = before
-        else:
+        if state is not before:
             call.recalled = None
-            state = self._adopt(before, loaded, announce=type(call.command) is Refresh)
-        owner = state.session.owner
-        if owner == env.epoch:
-            state.orphaned = "rebuilt" if before is None else before.orphaned
-        elif owner is not None:
-            state.orphaned = None if loaded.owner_alive or env.closing or self._commons.fenced else "restarted"
-        if state.orphaned or (state is not before and owner == env.epoch):
+            self._adopt(before, state, loaded, announce=type(call.command) is Refresh)
+        if state.orphaned or (state is not before and state.session.owner == self._commons.env.epoch):
             self._deferred.appendleft(Call(self.id, Tick()))
         self._work()
 
-    def _adopt(self, before: State | None, loaded: Loaded, *, announce: bool) -> State:
-        state = self.state = State.of(loaded, SessionRow(self.id, new_id()))
+    def _orphaned(self, before: State | None, state: State, owner_alive: bool) -> Orphaned | None:
+        commons, owner, turn = self._commons, state.session.owner, state.running()
+        if owner == commons.env.epoch:
+            forgotten = before is None or before.orphaned or (turn and turn.run not in commons.runs)
+            return "rebuilt" if forgotten else None
+        return None if owner is None or owner_alive or commons.env.closing or commons.fenced else "restarted"
+
+    def _adopt(self, before: State | None, state: State, loaded: Loaded, *, announce: bool) -> None:
+        self.state = state
         if before:
-            if (
-                before.offering
-                and before.offering.message_id in state.queue
-                and segment_of(before) == segment_of(state)
-            ):
-                state.offering = before.offering
+            offering = before.offering
+            if offering and offering.message_id in state.queue and segment_of(before) == segment_of(state):
+                state.offering = offering
             self.audience.catch_up(before, state, loaded)
             self.audience.fail_if_stalled(state)
             self._follow(before, state)
@@ -224,7 +224,6 @@ class SessionActor(Actor):
             self._commons.host_feed.publish("session", state.session.info())
         if text := self._stream.caught_up(before, state):
             self.audience.publish("delta", {"text": text})
-        return state
 
     def _recalled(self, call: Call, query: Query, outcome: Any) -> None:
         if isinstance(outcome, TurnkeeperError):

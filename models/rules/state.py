@@ -11,6 +11,8 @@ from turnkeeper.models.rows import ChunkRow, DraftRow, EntryRow, MessageRow, Req
 
 MAX_OFFERS = 8
 
+Orphaned = Literal["rebuilt", "restarted"]
+
 
 class Offering(msgspec.Struct, frozen=True):
     """How the head of the promoted block has been offered. It is reserved while `retry_at` is `None`."""
@@ -39,7 +41,7 @@ class State(msgspec.Struct):
     reply: str | None = None
     """The open turn's last assistant entry."""
     offering: Offering | None = None
-    orphaned: Literal["rebuilt", "restarted"] | None = None
+    orphaned: Orphaned | None = None
     """Set until the work that was found in the store is recovered: by the same host, or after another."""
 
     @classmethod

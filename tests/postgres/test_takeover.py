@@ -3,13 +3,16 @@
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 
 from tests.support.puppet import ROOT, Puppet
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Limits, TurnStopped
-from turnkeeper.testing import ScriptedAgent
+from turnkeeper.actors import core
+from turnkeeper.models.operations import Change
+from turnkeeper.testing import ScriptedAgent, kill_actor
 
 LEASE = 2.0
 LIMITS = Limits(lease=LEASE)
@@ -110,3 +113,30 @@ def test_a_host_that_closes_hands_over_without_waiting_for_its_lease(open_host):
     leaving.close(grace=0)
     eventually(lambda: agent.seen == ["B"])
     assert staying.session("chat").wait(a.id, PATIENCE).turn.status == "interrupted"
+
+
+def test_a_rebuilt_actor_that_another_host_overtakes_does_not_start_its_run_again(monkeypatch, open_host):
+    agent = ScriptedAgent()
+    gate = agent.hold("A")
+    starts = []
+
+    async def counted(turn):
+        starts.append(turn.id)
+        await agent(turn)
+
+    here, there = open_host(counted), open_host(counted)
+    a = here.session("chat").submit("A")
+    gate.reached()
+    real, overtaken = core.run_batch, threading.Event()
+
+    def overtake_the_recovery(connection, batch):
+        if not overtaken.is_set() and any(isinstance(operation, Change) for operation in batch):
+            overtaken.set()
+            there.session("chat").pause()
+        return real(connection, batch)
+
+    monkeypatch.setattr(core, "run_batch", overtake_the_recovery)
+    kill_actor(here, "session", "chat")
+    assert here.session("chat").wait(a.id, PATIENCE).turn.status == "interrupted"
+    assert overtaken.is_set()
+    assert starts == [a.turn_id]
