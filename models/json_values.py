@@ -7,9 +7,12 @@ import msgspec
 MAX_DEPTH = 64
 
 
-def _plain(value: object) -> str:
-    if isinstance(value, str):  # a subclass, such as a template engine's or a chat library's
+def _plain(value: object) -> str | float:
+    """Template engines, chat libraries and numpy hand out subclasses, which msgspec does not take."""
+    if isinstance(value, str):
         return str.__str__(value)
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
     raise TypeError(f"a {type(value).__name__} is not JSON")
 
 
