@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from turnkeeper.host import sessions_query
 from turnkeeper.models import operations
 from turnkeeper.models.checks import check_id
-from turnkeeper.models.errors import NotFound
+from turnkeeper.models.errors import NotFound, StoreError
 from turnkeeper.models.records import Entry, SessionInfo, Trace
 from turnkeeper.models.rules import State, views
 from turnkeeper.models.snapshot import PAGE, Snapshot
@@ -81,6 +81,8 @@ class Inspector:
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
+        if self._connection.database.is_closed():
+            raise StoreError("this Inspector is closed")
         with self._connection.explained(), self._connection.transaction(write=False):
             yield
 

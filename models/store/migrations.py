@@ -23,11 +23,16 @@ def stored_version(connection: Connection, name: str, migrations: Sequence[Migra
     found = "meta" in present and connection.execute("SELECT value FROM meta WHERE name = 'version'").fetchone()
     if not found:
         raise StoreUnusable(f"{name} holds other tables and is not a Turnkeeper store; choose another")
-    version: int = found[0]
+    version = found[0]
+    if not isinstance(version, int) or version < 1:
+        raise StoreUnusable(f"{name} is damaged: it has no valid schema version; restore it from a backup")
     if version > (latest := len(migrations) + 1):
         raise StoreUnusable(
             f"{name} has the newer schema version {version}, and this Turnkeeper knows {latest}; upgrade Turnkeeper"
         )
+    missing = {table._meta.table_name for table in tables.ALL} - set(present)
+    if version == latest and missing:
+        raise StoreUnusable(f"{name} is damaged: it lacks the table {min(missing)!r}; restore it from a backup")
     return version
 
 
@@ -56,8 +61,7 @@ def migrate(connection: Connection, name: str, migrations: Sequence[Migration] =
 
 def _create_tables(connection: Connection) -> None:
     database = connection.database
-    models: list[type[peewee.Model]] = [tables.Meta, tables.Host, *tables.TABLE_OF.values()]
-    for table in models:
+    for table in tables.ALL:
         clustered = isinstance(database, peewee.SqliteDatabase) and table in tables.SMALL_ROWS
         options = type("Meta", (), {"database": database, "without_rowid": clustered})
         bound: type[peewee.Model] = type(table.__name__, (table,), {"Meta": options})

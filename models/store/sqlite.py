@@ -15,6 +15,7 @@ from turnkeeper.models.store.migrations import migrate, require_latest, stored_v
 from turnkeeper.models.store.tables import TABLE_OF
 
 APPLICATION_ID = 0x544B5052  # "TKPR"
+SMALLEST_PAGE = 512
 
 # Opening must not slow down as a store grows, so a larger file has only its tables' roots probed.
 # Damage elsewhere in it stops the core when it is first read.
@@ -71,10 +72,11 @@ class SqliteFile:
         self._lock = filelock.FileLock(f"{self.address}.lock", mode=0o600, thread_local=False)
 
     def acquire(self, timeout: float) -> None:
-        if not self._path.parent.is_dir():
-            raise StoreError(f"the folder {str(self._path.parent)!r} does not exist; create it first")
-        self._refuse_special_file()
         with self._explained():
+            if not self._path.parent.is_dir():
+                raise StoreError(f"the folder {str(self._path.parent)!r} does not exist; create it first")
+            if self._path.exists():
+                self._size()
             try:
                 self._lock.acquire(timeout)
             except filelock.Timeout:
@@ -82,27 +84,35 @@ class SqliteFile:
                     f"another host has {self.name!r} open; close it or raise Limits.lock_timeout. "
                     "To run several hosts, move to PostgreSQL with `turnkeeper copy`"
                 ) from None
+            try:
+                # Here and not in `connect`, or a core that restarts would replace a lost store with an empty one.
+                if not self._path.exists():
+                    self._path.touch(0o600)
+            except BaseException:
+                self.release()
+                raise
 
     def release(self) -> None:
         self._lock.release()
 
     def connect(self) -> Connection:
         with self._explained():
-            if self._path.exists() and self._path.stat().st_size:
+            if not self._path.exists():
+                raise StoreError(f"the store {self.name!r} has disappeared; put it back")
+            if size := self._size():
                 # Read-only first: the WAL pragma, and even closing, would alter a file that is not ours.
                 with closing(self._open("ro")) as probe:
                     self._check_identity(probe)
-                    self._check_health(probe)
+                    self._check_health(probe, size)
             else:
-                self._path.touch(0o600)
                 self._path.chmod(0o600)
             return _prepared(self._open("rw"), repr(self.name))
 
     def connect_read_only(self) -> Connection:
-        if not self._path.exists():
-            raise StoreError(f"there is no store at {self.name!r}")
-        self._refuse_special_file()
         with self._explained():
+            if not self._path.exists():
+                raise StoreError(f"there is no store at {self.name!r}")
+            self._size()
             connection = self._open("ro")
             try:
                 self._check_identity(connection)
@@ -115,9 +125,14 @@ class SqliteFile:
     def _open(self, mode: str) -> SqliteConnection:
         return SqliteConnection(f"{self._path.as_uri()}?mode={mode}")
 
-    def _refuse_special_file(self) -> None:
-        if self._path.exists() and not self._path.is_file():
+    def _size(self) -> int:
+        """Refuses what SQLite would take for an empty database, or hang on."""
+        if not self._path.is_file():
             raise StoreError(f"{self.name!r} is a folder or a device; give the path of a file")
+        size = self._path.stat().st_size
+        if 0 < size < SMALLEST_PAGE:
+            raise sqlite3.DatabaseError("file is not a database")
+        return size
 
     def _check_identity(self, connection: Connection) -> None:
         (application,) = connection.execute("PRAGMA application_id").fetchone()
@@ -125,8 +140,8 @@ class SqliteFile:
             raise StoreUnusable(f"{self.name!r} is another program's database; choose another path")
         stored_version(connection, repr(self.name))
 
-    def _check_health(self, connection: Connection) -> None:
-        if self._path.stat().st_size <= FULL_CHECK_BYTES:
+    def _check_health(self, connection: Connection, size: int) -> None:
+        if size <= FULL_CHECK_BYTES:
             (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
             if verdict != "ok":
                 raise sqlite3.DatabaseError(" ".join(verdict.split()))

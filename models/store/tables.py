@@ -164,6 +164,8 @@ TABLE_OF: dict[type, type[Model]] = {
     rows.RequestRow: Request,
 }
 
+ALL: tuple[type[Model], ...] = (Meta, Host, *TABLE_OF.values())
+
 # SQLite keeps small rows best inside their key's own tree, and large ones outside it.
 SMALL_ROWS = (Session, Message, Turn)
 

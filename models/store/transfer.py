@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,16 +39,20 @@ def back_up(source: Connection, destination: "str | os.PathLike[str]") -> None:
     path = Path(destination)
     if os.path.lexists(path):
         raise StoreError(f"{str(path)!r} already exists; choose a new path for the backup")
-    if not path.parent.is_dir():
+    if not os.path.isdir(path.parent):
         raise StoreError(f"the folder {str(path.parent)!r} does not exist; create it first")
     # Under another name until it is whole, so that a backup that was cut short is never mistaken for one.
     partial = path.with_name(f"{path.name}.{new_id()}.partial")
     try:
+        partial.touch(0o600)
         with closing(SqliteFile(str(partial)).connect()) as target:
             copy_rows(source, target)
         partial.rename(path)
+    except OSError as error:
+        raise StoreError(f"cannot write {str(path)!r}: {error.strerror}") from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def all_rows(value: SQL, row_type: type) -> Any:
