@@ -45,7 +45,7 @@ def sidecar_child(
     limits: Limits,
     hidden: frozenset[str],
     closing: Callable[[], bool],
-    redact: Callable[[str], str] = str,
+    redact: Callable[[str], str],
 ) -> ChildSpec[Any]:
     """A start that is under way is abandoned once `closing()` is true."""
     program = replace(sidecar.program(hidden), redact=redact)

@@ -57,7 +57,6 @@ class HostConnection(Peer):
     def __init__(self, handlers: Mapping[str, Handler], on_end: Callable[[], None]) -> None:
         own: dict[str, Handler] = {"initialize": self._greet, "ping": self._pong, "shutdown": lambda *_: on_end()}
         super().__init__({**own, **handlers}, lambda _: os._exit(1))
-        self.on_deep_ping: Callable[[Reply], None] = lambda reply: reply(None)
         self._on_end = on_end
         self._hello: Future[tuple[Raw, Reply | None]] = Future()
         self.input, output = open(os.dup(0), "rb", 0), open(os.dup(1), "wb", 0)  # noqa: SIM115
@@ -88,6 +87,9 @@ class HostConnection(Peer):
         """Send what waits, and hang up."""
         self.invoke(self.halt)
         self.dispatcher.stop()
+
+    def on_deep_ping(self, reply: Reply) -> None:
+        reply(None)
 
     def _read(self) -> None:
         try:

@@ -11,6 +11,7 @@ from typing import IO, Any, Literal
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
+from turnkeeper.models import json_values
 from turnkeeper.models.errors import (
     InvalidArgument,
     StoreUnusable,
@@ -93,16 +94,6 @@ class _Answer(msgspec.Struct, tag_field="jsonrpc", tag="2.0", gc=False):
     error: Fault | UnsetType = UNSET
 
 
-def _plain(value: object) -> object:
-    """A subclass of `str` or of a number passes for one in process, so it must here."""
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, int | float):
-        return int(value) if isinstance(value, int) else float(value)
-    raise TypeError(f"a {type(value).__name__} is not JSON")
-
-
-_encode = msgspec.json.Encoder(enc_hook=_plain).encode
 _decode_frame = msgspec.json.Decoder(_Incoming).decode
 
 
@@ -113,7 +104,7 @@ def _decoder(kind: Any) -> Callable[[Raw], Any]:
 
 def encode(value: object) -> bytes:
     try:
-        return _encode(value)
+        return json_values.encode(value)
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise InvalidArgument(f"a value cannot be sent to another process: {describe(error)}") from None
 

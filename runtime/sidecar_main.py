@@ -6,10 +6,11 @@ import os
 import sys
 import traceback
 from functools import partial
+from typing import Any
 
 from msgspec import Raw
 
-from turnkeeper.models.errors import InvalidArgument, Unavailable, describe
+from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, Unavailable, describe
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.protocol import ORDERS, End, Order, Reply, TurnCall
 from turnkeeper.runtime.child import Hello, HostConnection
@@ -29,36 +30,44 @@ class SidecarHello(Hello, kw_only=True):
     target: str | None = None
 
 
-class _Sidecar:
+class _Sidecar(HostConnection):
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._bridge = LoopBridge(loop)
         self._ended = asyncio.Event()
         handlers = {kind.method: partial(self._obey, kind) for kind in ORDERS}
-        self._host = HostConnection(handlers, lambda: self._bridge.post(asyncio.Event.set, self._ended))
-        self._host.handshake(SidecarHello, self._prepare)
+        super().__init__(handlers, lambda: self._bridge.post(asyncio.Event.set, self._ended))
+        self.handshake(SidecarHello, self._prepare)
 
     async def run(self) -> None:
         await self._ended.wait()
         await self._runner.close()
-        self._host.finish()
+        self.finish()
+
+    def on_deep_ping(self, reply: Reply) -> None:
+        self._bridge.post(reply, None)
+
+    def on_unsent(self, params: Any, error: TurnkeeperError) -> None:
+        self._fail(params.run, error)
 
     def _prepare(self, hello: SidecarHello) -> None:
         assert hello.target
         self._runner = Runner(_import_agent(hello.target), self._serve, self._bridge, hello.limits)
-        self._host.max_outgoing = hello.max_message
-        self._host.on_deep_ping = lambda reply: self._bridge.post(reply, None)
+        self.max_outgoing = hello.max_message
 
     def _obey(self, kind: type[Order], params: Raw, _: Reply | None) -> None:
         try:
             self._runner.send(decode(params, kind))
         except InvalidArgument as error:  # the embedder's resolver may have put anything in a launch
-            self._serve(End(decode(params, Order).run, "failed", describe(error)), None)
+            self._fail(decode(params, Order).run, error)
+
+    def _fail(self, run: str, error: TurnkeeperError) -> None:
+        self._serve(End(run, "failed", describe(error)), None)
 
     def _serve(self, call: TurnCall, reply: Reply | None) -> None:
         if reply:
-            self._host.call(call.method, call, call.returns, reply)
+            self.call(call.method, call, call.returns, reply)
         else:
-            self._host.notify(call.method, call)
+            self.notify(call.method, call)
 
 
 def _import_agent(target: str) -> Agent:
@@ -85,6 +94,10 @@ def _import_agent(target: str) -> Agent:
 
 
 def main() -> None:
-    faulthandler.enable()  # so that a crash in native code leaves a trace on stderr
+    # A crash in native code leaves the Python stack on stderr. The C stack would push it out of the tail.
+    if sys.version_info >= (3, 14):
+        faulthandler.enable(c_stack=False)
+    else:
+        faulthandler.enable()
     with asyncio.Runner() as runner:
         runner.run(_Sidecar(runner.get_loop()).run())

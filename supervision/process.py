@@ -209,7 +209,7 @@ class ChildProcess:
         tail = program.redact(self._tail.strip())  # again, for a secret of several lines
         story = f"{program.name} {self._cause or _ending(code)}" + (f"; its stderr ended with:\n{tail}" if tail else "")
         try:
-            if program.diagnose and not self._cause and (diagnosis := program.diagnose(code, tail)):
+            if program.diagnose is not None and not self._cause and (diagnosis := program.diagnose(code, tail)):
                 return ChildUnusable(storable(program.redact(f"{diagnosis} ({story})")))
         except BaseException as error:
             log_failure("diagnose failed", error)
@@ -231,7 +231,7 @@ class ChildProcess:
         with self._lock:
             self._tail = (self._tail + line)[-TAIL_CHARACTERS:]
         try:
-            if self._program.on_stderr:
+            if self._program.on_stderr is not None:
                 with self._callback_lock:
                     self._program.on_stderr(line.removesuffix("\n"))
         except BaseException as error:  # the pipe must be drained whatever the callback does

@@ -43,6 +43,10 @@ async def die(turn, last_words):
     os._exit(3)
 
 
+async def blurt(turn, _):
+    await die(turn, f"key: {await turn.credential('main')}")
+
+
 async def crash(turn, _):
     import ctypes
     import resource

@@ -9,7 +9,7 @@ import pytest
 
 from tests.sidecar.common import AWKWARD, QUICK, child, restarted, run, sidecar
 from tests.support.waiting import PATIENCE, eventually
-from turnkeeper import InvalidArgument, Sidecar
+from turnkeeper import Config, InvalidArgument, Provider, Sidecar
 from turnkeeper.models.limits import MIB
 
 
@@ -67,6 +67,14 @@ def test_hidden_variables_are_left_out_and_cannot_be_given_back(monkeypatch):
     with pytest.raises(InvalidArgument, match=r"MODEL_KEY.*turn\.credential") as raised:
         sidecar(env=dict(os.environ)).program(hidden)
     assert "secret" not in str(raised.value)
+
+
+def test_a_secret_that_an_agent_prints_is_redacted(open_host, monkeypatch):
+    monkeypatch.setenv("MODEL_KEY", "sk-planted-0123456789")
+    config, lines = Config(providers={"main": Provider(secret_env="MODEL_KEY")}, provider="main"), []
+    host = open_host(sidecar(on_stderr=lines.append), config=config, restart=QUICK)
+    assert run(host.session("chat"), "blurt").turn.error.endswith("key: [redacted]")
+    assert lines == ["key: [redacted]"]
 
 
 def test_an_agent_is_found_in_cwd_and_on_the_hosts_import_path(open_host, tmp_path, monkeypatch):
