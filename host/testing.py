@@ -1,14 +1,14 @@
 """For tests of a program that embeds Turnkeeper: an agent that waits where it is told, and faults."""
 
 import asyncio
-import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
 from typing import Literal
 
 from turnkeeper.host import AsyncHost, Host
 from turnkeeper.models.errors import InvalidArgument
 from turnkeeper.models.records import Message
-from turnkeeper.runtime.loop import LoopBridge, LoopPromise
 from turnkeeper.runtime.turn import Turn
 
 Step = Callable[[Turn], Awaitable[object]]
@@ -18,42 +18,46 @@ class Gate:
     """A place where an agent waits until a test lets it go on. Safe from any thread."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._reached = threading.Event()
-        self._open = False
-        self._waiting: list[LoopPromise] = []
+        self._reached: Future[None] = Future()
+        self._opened: Future[None] = Future()
+        for future in (self._reached, self._opened):
+            future.set_running_or_notify_cancel()  # so that one cancelled waiter does not cancel it for all
 
     async def wait(self) -> None:
         """The agent's side: note the arrival, and wait for `open`."""
-        promise = LoopPromise(LoopBridge(asyncio.get_running_loop()))
-        with self._lock:
-            self._reached.set()
-            if self._open:
-                return
-            self._waiting.append(promise)
-        await promise.future
+        _set(self._reached)
+        await asyncio.wrap_future(self._opened)
 
     def reached(self, timeout: float = 10.0) -> None:
-        """Block until an agent has arrived. In async code, call it through `asyncio.to_thread`."""
-        if not self._reached.wait(timeout):
-            raise TimeoutError(f"no agent reached the gate within {timeout:g} s")
+        """Block until an agent has arrived."""
+        try:
+            self._reached.result(timeout)
+        except TimeoutError:
+            raise TimeoutError(f"no agent reached the gate within {timeout:g} s") from None
+
+    async def areached(self, timeout: float = 10.0) -> None:
+        """`reached`, for async code."""
+        await asyncio.to_thread(self.reached, timeout)
 
     def open(self) -> None:
         """Let every agent through, now and later."""
-        with self._lock:
-            self._open = True
-            waiting, self._waiting = self._waiting, []
-        for promise in waiting:
-            promise(None)
+        _set(self._opened)
+
+
+def _set(future: "Future[None]") -> None:
+    with suppress(InvalidStateError):
+        future.set_result(None)
 
 
 class ScriptedAgent:
     """Takes input until there is no more, and replies `echo: ` and all of its texts, joined by ` + `.
 
-    `hold`, `fail` and `on` add a step for a message's text. Each step runs once, after that message is taken.
+    `replies` maps those joined texts to another reply. `hold`, `fail` and `on` add a step for a
+    message's text. Each step runs once, after that message is taken.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, replies: Mapping[str, str] | None = None) -> None:
+        self._replies = replies or {}
         self.takes: list[list[Message]] = []
         """What each `take()` that had input returned, in order."""
         self._steps: dict[str, list[Step]] = {}
@@ -64,6 +68,7 @@ class ScriptedAgent:
         return [message.text for taken in list(self.takes) for message in taken]
 
     def on(self, text: str, step: Step) -> None:
+        """Make the turn await `step(turn)`."""
         self._steps.setdefault(text, []).append(step)
 
     def hold(self, text: str) -> Gate:
@@ -91,7 +96,8 @@ class ScriptedAgent:
         if turn.kind == "compact":
             await turn.record("summary", f"summary of {len(await turn.history())} entries")
         else:
-            turn.emit("echo: " + (turn.plan or " + ".join(message.text for message in turn.inputs)))
+            prompt = turn.plan or " + ".join(message.text for message in turn.inputs)
+            turn.emit(self._replies.get(prompt, f"echo: {prompt}"))
 
     async def _take(self, turn: Turn) -> list[Message]:
         if taken := await turn.take():
