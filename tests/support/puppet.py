@@ -68,6 +68,13 @@ class RemoteTurn:
         """Cancel the task in which the agent awaits a call."""
         self.cancel_call(future.number)
 
+    @contextlib.contextmanager
+    def frozen(self):
+        """Block the agent's whole event loop, so that its runtime answers nothing."""
+        with tempfile.NamedTemporaryFile() as ice:
+            self.freeze(ice.name)
+            yield
+
     def finish(self, reply=None):
         """Make the agent stream `reply` and return."""
         if reply is not None:

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 import pickle
+import time
 
 
 async def agent(turn, address=None):
@@ -47,6 +48,10 @@ async def agent(turn, address=None):
             if name == "ignore_abort":
                 stubborn = True
                 send(number, True, None)
+            elif name == "freeze":
+                send(number, True, None)
+                while os.path.exists(args[0]):
+                    time.sleep(0.005)
             elif name == "cancel_call":
                 tasks[args[0]].cancel()
                 send(number, True, None)
