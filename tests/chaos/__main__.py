@@ -3,6 +3,7 @@
 import contextlib
 import random
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -21,6 +22,7 @@ EXAMPLES = 3
 @click.option("--keep", is_flag=True, help="Keep the ledger and the log even if every promise held.")
 def main(faults, seed, postgres, keep):
     """Kill, freeze and starve hosts under load, then check every promise against a ledger."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no host is left frozen
     seed = random.randrange(10**6) if seed is None else seed
     folder = Path(tempfile.mkdtemp(prefix="turnkeeper-storm-"))
     click.echo(f"Seed {seed}: {faults:,} faults on {'three hosts on PostgreSQL' if postgres else 'a host on SQLite'}")

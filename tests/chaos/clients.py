@@ -24,7 +24,7 @@ class Client:
         self._weights = {
             self.submit: 40,
             self.submit_again: 3,
-            self.send_now: 14,
+            self.send_now: 10,
             self.move: 6,
             self.edit: 8,
             self.cancel: 8,
@@ -61,7 +61,8 @@ class Client:
         self.submit(self._random.choice([*ids, *(message.id for message in self.view.queue), None]))
 
     def send_now(self):
-        if id := self._pick():
+        queued = [message.id for message in self.view.queue]
+        for id in self._random.sample(queued, min(len(queued), self._random.randint(1, 3))):
             self._call("send_now", self._random.choice([author_of(id)] * 4 + [OWNER]), id=id)
 
     def move(self):
