@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from turnkeeper.actors.admission import Admission
 from turnkeeper.actors.calls import Call
 from turnkeeper.actors.commons import Commons, Runtime
 from turnkeeper.actors.link import WITHDRAWN, Core
@@ -13,7 +14,7 @@ from turnkeeper.models.ids import new_id
 from turnkeeper.models.limits import RestartPolicy
 from turnkeeper.models.operations import Query
 from turnkeeper.models.protocol import End, Reply, TurnCall
-from turnkeeper.models.records import ChildStatus
+from turnkeeper.models.records import ChildStatus, Result
 from turnkeeper.supervision.actor import Actor, OnCrash
 from turnkeeper.supervision.budget import RestartBudget
 
@@ -28,6 +29,7 @@ class Router(Actor):
         self.sessions: dict[str, SessionActor] = {}
         self._commons = commons
         self._policy = policy
+        self._admission = Admission(commons, self._deliver)
         self._budgets: dict[str, RestartBudget] = {}
         self._broken: dict[str, str] = {}  # sessions whose budget is spent, and why
         self._failures: dict[str, str] = {}  # failed children, and why
@@ -45,9 +47,15 @@ class Router(Actor):
             commons.calls.finish(call, refusal)
         elif isinstance(command, Query):
             call.job = commons.link.submit(command, partial(self._answer_query, call))
-        else:
+        elif session := self.sessions.get(call.session_id):
             self._recently_used.add(call.session_id)
-            (self.sessions.get(call.session_id) or self._load(call.session_id)).tell(call)
+            session.tell(call)
+        else:
+            self._admission.enter(call)
+
+    def _deliver(self, call: Call) -> None:
+        self._recently_used.add(call.session_id)
+        (self.sessions.get(call.session_id) or self._load(call.session_id)).tell(call)
 
     def serve(self, command: TurnCall, reply: Reply | None) -> None:
         """Route a call from an agent, which can reach only the runs that this host started."""
@@ -61,6 +69,11 @@ class Router(Actor):
         elif reply:
             reply(TurnStopped("this turn is over; return from the agent"))
 
+    def recent_result(self, session_id: str, message_id: str) -> Result | None:
+        """A result that is final and still in memory. This only reads, so any thread may call it."""
+        session = self.sessions.get(session_id)
+        return session.audience.recent.get(message_id) if session else None
+
     def withdraw(self, call: Call) -> None:
         self._commons.calls.finish(call, None)
 
@@ -69,7 +82,7 @@ class Router(Actor):
 
     def refresh(self, session_id: str) -> None:
         session = self.sessions.get(session_id)
-        if not (session and session.will_refresh):
+        if not (session.will_refresh if session else self._admission.waits(session_id)):
             call = Call(session_id, Refresh())
             call.outdated = True
             self.on_receive(call)
@@ -140,7 +153,7 @@ class Router(Actor):
                 calls.finish(call, Unavailable(self._broken[session_id]))
             else:
                 call.parked_in = call.recalled = None
-                (self.sessions.get(session_id) or self._load(session_id)).tell(call)
+                self._deliver(call)
         self.wake(session_id)
 
     def _mend(self, session_id: str) -> None:
@@ -221,6 +234,7 @@ class Router(Actor):
         for call in list(commons.calls.all):
             commons.calls.abandon(call, type(error)(str(error)))
         commons.link.clear()
+        self._admission.clear()
 
     # Closing
 

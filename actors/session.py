@@ -153,8 +153,6 @@ class SessionActor(Actor):
         elif type(command) is Emit:
             self._emit(command)
             self.current = None
-        elif type(command) is Wait and command.id in self.audience.recent:
-            self._finish(call, self.audience.recent[command.id])
         else:
             self._decide(call, state)
 

@@ -136,9 +136,16 @@ class AsyncSession:
         if timeout is not None:
             check_seconds("timeout", timeout)
             deadline = time.monotonic() + timeout
+        self._engine.check_open()
+        recent = self._caller.system.router.recent_result
         while True:
-            result: Result | None = await self._ask(commands.Wait(self.principal, id), timeout)
-            if result := result or await self._caller.read(operations.ReadMessageResult(self.id, id)):
+            result: Result | None = (
+                recent(self.id, id)
+                or await self._ask(commands.Wait(self.principal, id), timeout)
+                or recent(self.id, id)
+                or await self._caller.read(operations.ReadMessageResult(self.id, id))
+            )
+            if result:
                 return result
             timeout = None if deadline is None else max(0.0, deadline - time.monotonic())
 

@@ -25,6 +25,8 @@ class Limits(Record, frozen=True, kw_only=True):
     """Approvals and questions that are open at once, per session."""
     pending_calls: int = 4096
     """Calls that wait for one session at once, not counting `wait`."""
+    pending_sessions: int = 10_000
+    """Sessions with calls that wait for them to be loaded."""
     call_timeout: float = 10.0
     """How long a caller waits for the store."""
     grace: float = 5.0
@@ -43,7 +45,7 @@ class Limits(Record, frozen=True, kw_only=True):
     """How long an idle session stays in memory, unless many are loaded."""
 
     def __post_init__(self) -> None:
-        for name in ("queue", "draft_bytes", "entry_bytes", "requests", "pending_calls"):
+        for name in ("queue", "draft_bytes", "entry_bytes", "requests", "pending_calls", "pending_sessions"):
             check_count(f"Limits.{name}", getattr(self, name), least=1)
         for name in ("retries", "follow_ups"):
             check_count(f"Limits.{name}", getattr(self, name))

@@ -8,7 +8,7 @@ It differs from `pykka.ThreadingActor` where an embedded library must:
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pykka
 
@@ -23,11 +23,6 @@ OnCrash = Callable[[BaseException], None]
 
 class Killed(Exception):
     """The cause of a crash that a test asked for."""
-
-
-class _Invoke(NamedTuple):
-    method: Callable[..., object]
-    args: tuple[Any, ...]
 
 
 class _Inbox:
@@ -61,11 +56,11 @@ class Actor(pykka.Actor):
 
     def invoke(self, method: Callable[..., object], *args: Any) -> None:
         """Have the actor run one of its methods as a message, from any thread."""
-        self.dispatcher.post((self._invoke, _Invoke(method, args)))
+        self.dispatcher.post((self._invoke, (method, args)))
 
     def later(self, delay: float, method: Callable[..., object], *args: Any) -> Timer:
         """Have the actor run one of its methods in `delay` seconds."""
-        return self.dispatcher.later(delay, (self._invoke, _Invoke(method, args)))
+        return self.dispatcher.later(delay, (self._invoke, (method, args)))
 
     def kill(self) -> None:
         """Crash the actor once it has handled its present mail."""
@@ -91,17 +86,17 @@ class Actor(pykka.Actor):
             except BaseException as error:
                 self._crash(error)
 
-    def _invoke(self, call: _Invoke) -> None:
+    def _invoke(self, call: tuple[Callable[..., object], tuple[Any, ...]]) -> None:
         if self._alive:
             try:
-                call.method(*call.args)
+                call[0](*call[1])
             except BaseException as error:
                 self._crash(error)
 
     def _open(self, envelope: "Envelope[Any]") -> None:
         reply_to = envelope.reply_to
         if reply_to is None:
-            self._invoke(_Invoke(self._handle_receive, (envelope.message,)))
+            self._invoke((self._handle_receive, (envelope.message,)))
             return
         try:
             if not self._alive:

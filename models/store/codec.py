@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import chain
+from math import nan
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -27,12 +28,14 @@ class Codec(Generic[R]):
         ]
         self._decoders += [(at, bool) for at, column in enumerate(self.columns) if isinstance(column, BooleanField)]
 
-    def flatten(self, rows: Sequence[R]) -> list[Any]:
+    def flatten(self, rows: Sequence[R], primitive: bool = False) -> list[Any]:
         """The values of all `rows`, one row after another."""
         values = list(chain.from_iterable(map(astuple, rows)))
         for at in self._json:
             column = slice(at, None, self.width)
             values[column] = [None if value is None else encode(value).decode() for value in values[column]]
+        if primitive:
+            return [nan if v is None else 0 if v is False else 1 if v is True else v for v in values]
         return values
 
     def row(self, record: Sequence[Any]) -> R:

@@ -22,7 +22,9 @@ SMALLEST_PAGE = 512
 FULL_CHECK_BYTES = 4 * 1024 * 1024
 
 _PRAGMAS = (
+    "page_size = 2048",  # a commit writes each page that it touches, and most rows are small
     "journal_mode = WAL",
+    "wal_autocheckpoint = 4000",
     "synchronous = FULL",
     "fullfsync = ON",
     "foreign_keys = ON",
@@ -35,6 +37,8 @@ _PRAGMAS = (
 
 class SqliteConnection(Connection):
     begin_write = "BEGIN IMMEDIATE"
+    # `sqlite3` looks for an adapter for each None and bool, which is five times slower. SQLite stores NaN as NULL.
+    primitive_params = True
 
     def __init__(self, uri: str) -> None:
         database = peewee.SqliteDatabase(

@@ -72,7 +72,9 @@ def put_rows(connection: Connection, row_type: type, rows: Sequence[Any]) -> int
     codec, written = codec_for(row_type), 0
     for start in range(0, len(rows), ROWS_PER_STATEMENT):
         some = rows[start : start + ROWS_PER_STATEMENT]
-        written += connection.run(_upsert, codec.flatten(some), row_type, len(some)).rowcount
+        written += connection.run(
+            _upsert, codec.flatten(some, connection.primitive_params), row_type, len(some)
+        ).rowcount
     return written
 
 
