@@ -85,6 +85,14 @@ class ActorSystem:
         if recovered.wait(self._limits.call_timeout) and recovered.error:
             raise recovered.error
 
+    def revive(self, name: str) -> None:
+        """Return once a failed child has been tried again, and the router has heard how that went."""
+        if supervisor := self.supervisors.get(name):
+            supervisor.revive().result()
+            heard = threading.Event()
+            self.router.invoke(heard.set)
+            heard.wait(self._limits.call_timeout)
+
     def drain(self, grace: float) -> None:
         """Refuse callers, give running turns their grace, and settle the rest."""
         for supervisor in self.supervisors.values():

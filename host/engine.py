@@ -128,8 +128,7 @@ class Engine:
             raise InvalidArgument("child must be 'core' or 'sidecar'")
         with self._lifecycle:
             self.check_open()
-            if supervisor := self.system.supervisors.get(child):
-                supervisor.revive().result()
+            self.system.revive(child)
         status = self.status().children[child]
         if status.state == "failed":
             raise Unavailable(f"the {child} failed again: {status.error}")
