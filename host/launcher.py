@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from turnkeeper.errands import Errands, Overdue, Raised
 from turnkeeper.models.checks import check_size
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, Unavailable, describe
+from turnkeeper.models.json_values import encode
 from turnkeeper.models.launch import Launch
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.protocol import Start
@@ -33,7 +34,7 @@ class Launcher:
         self.configured = config is not None or resolver is not None
         self.config = config if isinstance(config, Config) else Config() if config is None else Config.load(config)
         self.variables = frozenset(each.secret_env for each in self.config.providers.values() if each.secret_env)
-        self._resolver = resolver
+        self._resolver = resolve_launch if resolver is None else resolver
         self._limits = limits
         self._issued: deque[str] = deque(maxlen=REMEMBERED_SECRETS)
 
@@ -42,7 +43,7 @@ class Launcher:
         return Secrets((*map(read_secret, self.variables), *self._issued.copy()))
 
     def check_provider(self, name: str) -> None:
-        if self._resolver is None and self.config.providers:
+        if self._resolver is resolve_launch and self.config.providers:
             self.config.usable_provider(name)
 
     async def resolve(self, run: ServedRun, errands: Errands) -> Start:
@@ -52,7 +53,7 @@ class Launcher:
             start.session_id, start.turn_id, start.kind, stored.provider, stored.model, stored.project, self.config
         )
         try:
-            launch, credentials = self._checked(await errands.run(self._resolver or resolve_launch, timeout, request))
+            launch, credentials = self._checked(await errands.run(self._resolver, timeout, request))
         except Overdue:
             raise Unavailable(f"the launch was not resolved within {timeout:g} s; see Limits.call_timeout") from None
         except Raised as raised:
@@ -68,7 +69,7 @@ class Launcher:
         if not isinstance(resolution, Resolution) or not isinstance(resolution.credentials, Mapping):
             raise InvalidArgument("the resolver must return a Resolution(launch, credentials)")
         try:
-            encoded = msgspec.json.encode(resolution.launch)
+            encoded = encode(resolution.launch)
             check_size("the turn's launch", len(encoded), self._limits.entry_bytes, "entry_bytes")
             credentials = msgspec.convert(dict(resolution.credentials), dict[str, str])
             return msgspec.json.decode(encoded, type=Launch), credentials

@@ -187,7 +187,7 @@ class Services:
 
     async def _check_allowed(self, sender: str, target: str) -> None:
         allowed = False
-        if self._allow_follow_up:
+        if self._allow_follow_up is not None:
             try:
                 allowed = await self._errands.run(self._allow_follow_up, self._limits.call_timeout, sender, target)
             except (Raised, Overdue) as error:

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from turnkeeper.callers import LoopCaller
 from turnkeeper.errands import Errands, Overdue, Raised
 from turnkeeper.models.checks import check_size, json_size
@@ -20,6 +18,7 @@ from turnkeeper.models.errors import (
     storable,
 )
 from turnkeeper.models.ids import new_id
+from turnkeeper.models.json_values import encode
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.protocol import Append, Approve, CallTool
 from turnkeeper.models.rules.requests import planning
@@ -64,7 +63,7 @@ class ToolCalls:
                 error.args = (storable(run.secrets.redact_error(str(error))),)
                 await self._ask(run, Append(call.run, "tool_result", str(error), {"error": error.code}, call_id))
                 raise
-            text = result if isinstance(result, str) else msgspec.json.encode(result).decode()
+            text = result if isinstance(result, str) else encode(result).decode()
             await self._ask(run, Append(call.run, "tool_result", text, None, call_id))
             return result
 

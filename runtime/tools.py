@@ -14,7 +14,7 @@ import msgspec
 
 from turnkeeper.models.checks import check_choice, check_seconds, text_size
 from turnkeeper.models.errors import InvalidArgument, describe
-from turnkeeper.models.json_values import frozen
+from turnkeeper.models.json_values import encode, frozen
 from turnkeeper.models.launch import ToolSpec
 from turnkeeper.models.records import Effect
 
@@ -74,7 +74,7 @@ class Tool:
         """The keyword arguments that the JSON `args` stand for."""
         try:
             # Through JSON, so that the function gets ordinary values of its own.
-            given = msgspec.json.encode({} if args is None else args)
+            given = encode({} if args is None else args)
             arguments = msgspec.json.decode(given, type=self._arguments, dec_hook=_decode_path)
         except msgspec.ValidationError as error:
             raise InvalidArgument(f"bad arguments for tool {self.spec.name!r}: {error}") from None
@@ -83,7 +83,7 @@ class Tool:
 
 def as_json(result: object) -> Any:
     """What a tool returned, as the agent gets it in process and through a sidecar alike."""
-    return msgspec.json.decode(msgspec.json.encode(result, enc_hook=_encode_path))
+    return msgspec.json.decode(msgspec.json.encode(result, enc_hook=_encode_other))
 
 
 def _signature(function: Callable[..., object]) -> tuple[type[msgspec.Struct], list[str]]:
@@ -133,7 +133,5 @@ def _decode_path(kind: type, value: object) -> object:
     return kind(value)
 
 
-def _encode_path(value: object) -> str:
-    if not isinstance(value, PurePath):
-        raise TypeError(f"a {type(value).__name__} is not JSON")
-    return os.fspath(value)
+def _encode_other(value: object) -> object:
+    return os.fspath(value) if isinstance(value, PurePath) else msgspec.Raw(encode(value))

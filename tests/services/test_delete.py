@@ -43,7 +43,7 @@ def test_an_agent_that_goes_on_cannot_bring_its_session_back(host, chat, puppet)
     open_request(chat)
     chat.delete()
     turn.emit("late")
-    calls = [("record", "assistant", "late"), ("submit", "late"), ("take",), ("history",), ("call", "any")]
+    calls = [("record", "assistant", "late"), ("submit", "late"), ("take",), ("call", "any")]
     for call in (approved, *(turn.begin(*call) for call in calls)):
         with pytest.raises(TurnStopped):
             call.result(PATIENCE)

@@ -10,19 +10,22 @@ from loguru import logger
 
 from tests.services.support import hold_of, lines, open_request, result_of, write
 from tests.support.puppet import ROOT
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import (
     Config,
     Draft,
     Forbidden,
+    InvalidArgument,
     Launch,
     NotFound,
     Provider,
     Question,
     Resolution,
+    RestartPolicy,
     Sidecar,
     Tool,
     ToolFailed,
+    Unavailable,
 )
 from turnkeeper.models.errors import storable
 from turnkeeper.runtime.secrets import REDACTED, RedactedStream, Secrets
@@ -145,6 +148,26 @@ def test_no_child_inherits_a_registered_secret(open_host, monkeypatch):
         environment = psutil.Process(child.pid).environ()
         assert environment["HARMLESS"] == "kept"
         assert_clean(environment)
+
+
+def test_a_sidecars_env_cannot_give_a_secret_back(open_host):
+    with pytest.raises(InvalidArgument, match="MAIN_KEY"):
+        open_host(Sidecar("tests.services.leaky:agent", env={"MAIN_KEY": SECRET}, cwd=ROOT), config=CONFIG)
+
+
+def test_what_a_dying_sidecar_prints_is_redacted(open_host, store, logged):
+    printed = []
+    sidecar = Sidecar("tests.services.leaky:agent", cwd=ROOT, on_stderr=printed.append)
+    host = open_host(sidecar, config=CONFIG, restart=RestartPolicy(max_restarts=0))
+    chat = host.session("chat")
+    chat.submit("A")
+    turn = eventually(lambda: chat.snapshot().last_turn)
+    eventually(lambda: host.status().children["sidecar"].state == "failed")
+    with pytest.raises(Unavailable) as raised:
+        result_of(chat, chat.submit("B"))
+    assert f"my key is {REDACTED}" in turn.error
+    eventually(lambda: f"my key is {REDACTED}" in printed)
+    assert_clean(printed, turn, raised.value, host.status(), chat.snapshot(), logged(), store=store)
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)

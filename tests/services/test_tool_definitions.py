@@ -8,6 +8,7 @@ import msgspec
 import pytest
 
 from turnkeeper import Host, InvalidArgument, Tool, ToolContext
+from turnkeeper.runtime.tools import as_json
 from turnkeeper.testing import ScriptedAgent
 
 CONTEXT = ToolContext("chat", "turn", "call", None)
@@ -79,6 +80,12 @@ def test_what_a_partial_has_bound_is_not_offered_to_the_agent():
     assert (tool.spec.name, tool.spec.description) == ("search", "Find lines.")
     with pytest.raises(InvalidArgument, match="order"):
         tool.bind({"pattern": "x", "order": "name"}, CONTEXT)
+
+
+def test_a_result_may_hold_subclasses_of_str():
+    class Markup(str): ...
+
+    assert as_json({"page": Markup("<p>"), "at": Path("a")}) == {"page": "<p>", "at": "a"}
 
 
 def test_a_tool_needs_approval_unless_it_says_otherwise():
