@@ -39,7 +39,9 @@ def select(names: tuple[str, ...]) -> dict[str, list[str]]:
     help="Where the temporary stores go.  [default: build]",
 )
 def main(names: tuple[str, ...], runs: int | None, quick: bool, here: bool, saved: Path | None, folder: Path) -> None:
-    """Run the benchmarks in NAMES, or all but the soak. BENCHMARK/CASE names one case, such as throughput/Host.
+    """Run the benchmarks in NAMES, or all but soak and peer-settings.
+
+    BENCHMARK/CASE names one case, such as throughput/Host.
 
     The exit status is 1 if a case failed to do its work. A missed target is only reported.
     """

@@ -20,7 +20,7 @@ LABELS = {
     "DBOS": "DBOS",
     "pi-durable": "pi-durable",
 }
-WIDTH, LEFT, LONGEST_BAR, TOP, ROW = 640, 170, 400, 40, 26
+WIDTH, LEFT, LONGEST_BAR, TOP, ROW = 650, 180, 400, 40, 26
 
 # A page's theme need not be the system's, so these mid-tones suit both a light and a dark background.
 INK, OURS, THEIRS = "#768390", "#2f81f7", "#8c959f"
@@ -44,7 +44,7 @@ def draw(results: dict[str, Any]) -> str:
             text(LEFT + length + 8, y + 14, f"{rates[name]:,.0f}", 'font-weight="600"'),
         ]
     bottom = TOP + len(rates) * ROW + 18
-    method = f"64 sessions; median of {len(cases['Host']['runs'])} runs; {machine['cores']} cores"
+    method = f"64 sessions; medians (n = {len(cases['Host']['runs'])}); {machine['cores']} cores"
     parts.append(text(0, bottom, f"{method}; fsync takes {machine['fsync, ms']:.2g} ms", 'font-size="12"'))
     size = f'width="{WIDTH}" height="{bottom + 8}" viewBox="0 0 {WIDTH} {bottom + 8}"'
     style = f'font-family="system-ui, Helvetica, Arial, sans-serif" font-size="13" fill="{INK}"'

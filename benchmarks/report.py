@@ -48,6 +48,8 @@ def number(value: float) -> str:
 def show(console: Console, name: str, summary: dict[str, Any]) -> None:
     console.print(f"\n{name}: {summary['about']}", style="bold")
     console.print(_figures_table(summary["cases"]))
+    if not summary["targets"]:
+        return
     for case, result in summary["cases"].items():
         if result["peer"]:
             console.print(f"  {case}: {result['peer']}", style="dim")

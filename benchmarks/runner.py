@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.suite import ROOT, Benchmark, Figures, Run
 
 USUAL = ("throughput", "latency", "steering", "open-turns", "flat", "deltas", "overload", "operations", "postgres")
-NAMES = (*USUAL, "soak")
+NAMES = (*USUAL, "soak", "peer-settings")
 
 
 def load(name: str) -> Benchmark:

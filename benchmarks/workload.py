@@ -107,7 +107,7 @@ async def saturate_async(submit: AsyncSubmit, sessions: Sequence[str], seconds: 
 
 def throughput(contender: Contender, run: Run) -> Tally:
     """The clock starts after one turn in each session."""
-    sessions, seconds = client_sessions(run), run.seconds(3)
+    sessions, seconds = client_sessions(run), run.seconds(2)
     opened = contender(run)
 
     async def on_loop() -> Tally:

@@ -16,7 +16,7 @@ from tests.postgres.server import VARIABLE, program
 TINY = 0.0005
 
 
-@pytest.mark.parametrize("name", runner.NAMES)
+@pytest.mark.parametrize("name", [*runner.USUAL, "soak"])
 def test_every_case_of_turnkeeper_does_its_work(name, tmp_path):
     if name == "postgres" and not (os.environ.get(VARIABLE) and program("initdb")):
         pytest.skip("needs PostgreSQL installed: run `make test-postgres`")

@@ -52,13 +52,12 @@ async def measure(run: Run) -> Figures:
         gc.collect()
         each = (resident_mib() - before) * 1024 / len(crowd)
         threads = psutil.Process().num_threads()
-        beside = await saturate_async(submit, clients, run.seconds(3))
+        beside = await saturate_async(submit, clients, run.seconds(2))
         release.set()
         for id, message_id in (pair for share in shares for pair in share):
             result = await host.session(id).wait(message_id, PATIENCE)
             verify(result.turn.status == "completed", f"an open turn ended as {result.turn.status}")
-        # One short batch each, which is still 20,000 turns.
-        busy = await saturate_async(submit, crowd, 0, batch=4)
+        busy = await saturate_async(submit, crowd, 0)  # one batch each
     return {"each open turn, KiB": each, "threads": threads, BESIDE: beside.rate, ALL_BUSY: busy.rate}
 
 
@@ -79,5 +78,5 @@ BENCHMARK = Benchmark(
         Target("rate beside the open turns / the 64-session rate", of_the_usual_rate(BESIDE), at_least=0.5),
         Target("rate with all 5,000 busy / the 64-session rate", of_the_usual_rate(ALL_BUSY), at_least=0.5),
     ],
-    runs=2,
+    runs=1,
 )

@@ -75,7 +75,7 @@ def measure_hosts(hosts: int, shared: bool, run: Run) -> Figures:
     Host(url, answer).close()
     before = work_so_far(run, url)
     with SPAWN.Manager() as manager, ProcessPoolExecutor(hosts, SPAWN) as pool:
-        drive = partial(pool.submit, drive_host, url, seconds=run.seconds(3), start=manager.Barrier(hosts))
+        drive = partial(pool.submit, drive_host, url, seconds=run.seconds(2), start=manager.Barrier(hosts))
         running = [
             drive(sessions, len(range(host, BATCH, hosts))) if shared else drive(sessions[host::hosts], BATCH)
             for host in range(hosts)
@@ -133,7 +133,7 @@ async def measure_send_now(run: Run) -> Figures:
     with other_host(url, Limits()) as (_, pipe):
         async with AsyncHost(url, answer) as host:
             next_wake = partial(asyncio.to_thread, pipe.recv)
-            return spread(await send_now_latencies(host.session("chat"), next_wake, run.seconds(3)))
+            return spread(await send_now_latencies(host.session("chat"), next_wake, run.seconds(2)))
 
 
 TIMES_DBOS = {"one-host": 2, "three-hosts": 2, "three-hosts-same-sessions": None}

@@ -90,4 +90,5 @@ BENCHMARK = Benchmark(
         ),
         *(Target(f"{case}: {LOAD}", figure(case, LOAD), at_least=0.95 * DELTAS_A_SECOND) for case in CASES),
     ],
+    runs=2,
 )

@@ -9,7 +9,7 @@ GUARANTEES_WITH_REPLIES = "the same, but a third synced commit stores the reply,
 
 @contextmanager
 def contender(run, store_replies=False, workers=1, poll=0.0002):
-    """Worker threads share the clients' connection, which is quicker than processes that fight for the file."""
+    """Workers are threads, as Turnkeeper's agents are in process, and share the clients' connection."""
     from huey import SqliteHuey, signals
 
     huey = SqliteHuey(filename=run.store, fsync=True, results=store_replies)
