@@ -9,11 +9,9 @@ from functools import cache
 
 import psutil
 
-from tests.chaos.ledger import Pen
-from turnkeeper import Question, RetryLater
+from tests.chaos.ledger import Pen, noted_call
+from turnkeeper import Forbidden, Question, RetryLater, TurnkeeperError
 from turnkeeper.models.ids import new_id
-
-REQUEST_TIMEOUT = 0.2
 
 
 class RestlessAgent:
@@ -70,8 +68,9 @@ class _Run:
         self.note("took")
         if turn.kind == "plan":
             self.note("plan_ran", plan=turn.plan)
-        steps = [self.think, self.stream, self.use_tool, self.wait_for_steering, self.approve, self.ask, self.take]
-        for step in self.random.choices(steps, [4, 3, 3, 3, 1, 1, 5], k=self.random.randint(0, 5)):
+        steps = {self.take: 10, self.think: 8, self.stream: 6, self.use_tool: 6, self.wait_for_steering: 6}
+        steps |= {self.approve: 2, self.ask: 2, self.call_host_tool: 2, self.follow_up: 1}
+        for step in self.random.choices(list(steps), list(steps.values()), k=self.random.randint(0, 5)):
             turn.steerable = self.chance(0.85)
             await step()
         if self.spawns and self.chance(0.03):
@@ -122,14 +121,24 @@ class _Run:
 
     async def approve(self):
         subject = self.token()
-        if await self.turn.approve("shell", subject, timeout=REQUEST_TIMEOUT) and self.turn.permission != "auto":
+        if await self.turn.approve("shell", {"subject": subject}) and self.turn.permission != "auto":
             self.note("was_answered", subject=subject, answer=True)
 
     async def ask(self):
         subject = self.token()
-        answer = await self.turn.ask([Question(subject)], timeout=REQUEST_TIMEOUT)
+        answer = await self.turn.ask([Question(subject)])
         if answer != [None]:
             self.note("was_answered", subject=subject, answer=answer)
+
+    async def call_host_tool(self):
+        with contextlib.suppress(Forbidden):
+            await self.turn.call("deploy", {"subject": self.token(), "covered": self.turn.permission == "auto"})
+
+    async def follow_up(self):
+        id = new_id()
+        args = {"id": id, "when_busy": "queue"}
+        with contextlib.suppress(TurnkeeperError), noted_call(self._note, "submit", self.turn.session_id, args):
+            await self.turn.submit(id, id=id)
 
     def spawn(self):
         """Leave a process behind, at times in a session of its own. The host must end it with the sidecar."""

@@ -6,6 +6,7 @@ import time
 import traceback
 import zlib
 
+from tests.chaos.ledger import noted_call
 from turnkeeper import OWNER, OutcomeUnknown, Principal, Snapshot, TurnkeeperError
 from turnkeeper.models.ids import new_id
 
@@ -105,7 +106,7 @@ class Client:
 
     def answer(self, request):
         answer = [new_id()] if request.kind == "question" else self._random.random() < 0.7
-        subject = request.plan or request.args or request.questions[0].text
+        subject = request.args["subject"] if request.kind == "tool" else request.plan or request.questions[0].text
         self._call("answer", subject=subject, request_id=request.id, answer=answer)
 
     def release(self, session):
@@ -120,14 +121,12 @@ class Client:
         return self._random.choice(messages).id if messages else None
 
     def _call(self, method, principal=OWNER, subject=None, **args):
-        call = new_id()
-        self._note("called", call=call, method=method, session=self.session, subject=subject, args=args)
         try:
-            reply = getattr(self._host.session(self.session, principal), method)(**args)
+            with noted_call(self._note, method, self.session, args, subject) as outcome:
+                reply = getattr(self._host.session(self.session, principal), method)(**args)
+                outcome["value"] = _gist(method, reply)
         except (TurnkeeperError, TimeoutError) as error:
-            self._note("raised", call=call, error=type(error).__name__)
             return error
-        self._note("returned", call=call, value=_gist(method, reply))
         return reply
 
 

@@ -4,10 +4,14 @@ They all write to one named pipe, which the storm copies to an append-only file.
 pipe is whole or absent, so the notes have one true order, and a full disk in a host loses none.
 """
 
+import contextlib
 import json
 import os
 import select
 import threading
+
+from turnkeeper import TurnkeeperError
+from turnkeeper.models.ids import new_id
 
 
 class Pen:
@@ -23,6 +27,19 @@ class Pen:
 
     def close(self):
         os.close(self._fd)
+
+
+@contextlib.contextmanager
+def noted_call(note, method, session, args, subject=None):
+    """Note a call before it is made, and how it ended. Put what it returned in the `dict` that this yields."""
+    call, outcome = new_id(), {}
+    note("called", call=call, method=method, session=session, subject=subject, args=args)
+    try:
+        yield outcome
+    except (TurnkeeperError, TimeoutError) as error:
+        note("raised", call=call, error=type(error).__name__)
+        raise
+    note("returned", call=call, **outcome)
 
 
 class Ledger:

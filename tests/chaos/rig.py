@@ -1,5 +1,6 @@
 """One host with its clients, and the faults that must be done from inside its process."""
 
+import asyncio
 import contextlib
 import random
 import sys
@@ -13,13 +14,14 @@ from tests.chaos.agent import RestlessAgent
 from tests.chaos.clients import SESSIONS, Client, Crowd
 from tests.chaos.ledger import Pen
 from tests.support.waiting import PATIENCE, eventually
-from turnkeeper import Host, Limits, RestartPolicy, Sidecar, Snapshot, TurnkeeperError
+from turnkeeper import Host, Limits, RestartPolicy, Sidecar, Snapshot, Tool, TurnkeeperError
 from turnkeeper.testing import kill_actor
 
 ROOT = Path(__file__).parents[2]
 LEASE = 1.5
 HEARTBEAT_TIMEOUT = 1.0
 CLIENTS = 3
+LIMITS = Limits(call_timeout=2, abort_grace=0.1, offer_timeout=0.2, request_timeout=0.2, lease=LEASE, idle_unload=0.05)
 
 
 class Rig:
@@ -34,16 +36,14 @@ class Rig:
                 on_stderr=lambda line: print(line, file=sys.stderr),
                 heartbeat_timeout=HEARTBEAT_TIMEOUT,
             )
-        limits = Limits(
-            running_turns=slots, call_timeout=2, abort_grace=0.1, offer_timeout=0.2, lease=LEASE, idle_unload=0.05
-        )
         self.host = Host(
             store,
             agent,
             core=core,
             auto_resume=auto_resume,
             on_result=self._on_result,
-            limits=replace(limits, lock_timeout=PATIENCE),
+            limits=replace(LIMITS, running_turns=slots),
+            tools=[Tool(self._deploy, name="deploy")],
             restart=RestartPolicy(restarts, window=1, base_delay=0.005, max_delay=0.05),
         )
         self._system = self.host._inner._engine.system
@@ -71,8 +71,8 @@ class Rig:
         return self.host.status().children[child].pid
 
     def wait_for_children(self):
-        children = lambda: self.host.status().children.values()  # noqa: E731
-        eventually(lambda: all(child.state == "running" for child in children()), "every child running")
+        status = self.host.status
+        eventually(lambda: all(each.state == "running" for each in status().children.values()), "all children running")
 
     def check_events(self):
         def agree():
@@ -134,6 +134,12 @@ class Rig:
         return not once.acquire(blocking=False)
 
     # What an application does
+
+    async def _deploy(self, subject: str, covered: bool):
+        self._note("tool_ran", subject=subject)
+        if not covered:
+            self._note("was_answered", subject=subject, answer=True)
+        await asyncio.sleep(0.01)
 
     async def _on_result(self, result):
         if self._random.random() < 0.02:
