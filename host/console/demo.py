@@ -7,8 +7,9 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain, count
+from collections.abc import Generator
+from contextlib import closing
+from itertools import count
 from pathlib import Path
 
 from rich import box
@@ -37,11 +38,12 @@ def run_demo(console: Console) -> bool:
     chapters = count(1)
     with tempfile.TemporaryDirectory(prefix="turnkeeper-demo-") as folder:
         store = str(Path(folder, "demo.db"))
-        for step in chain(_until_killed(store), demo_story.after_the_crash(store)):
-            given.update(step.given)
-            if console.is_terminal:
-                time.sleep(BEAT if step.actor else 3 * BEAT)
-            console.print(_line(step) if step.actor else _heading(next(chapters), step.action))
+        with closing(_story(store)) as steps:  # so that no host outlives an early exit
+            for step in steps:
+                given.update(step.given)
+                if console.is_terminal:
+                    time.sleep(BEAT if step.actor else 3 * BEAT)
+                console.print(_line(step) if step.actor else _heading(next(chapters), step.action))
         with Inspector(store) as inspector:
             traces = [inspector.trace(SESSION, id) for id in PROMPTS]
             faults = inspector.check()
@@ -61,7 +63,7 @@ def run_demo(console: Console) -> bool:
     return sound
 
 
-def _until_killed(store: str) -> Iterator[Step]:
+def _story(store: str) -> Generator[Step, None, None]:
     command = [sys.executable, "-P", "-m", demo_story.__name__, store]
     # In a session of its own, so that Ctrl+C reaches this process alone, which then ends the child.
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as child:
@@ -75,6 +77,7 @@ def _until_killed(store: str) -> Iterator[Step]:
         raise Unavailable("the demo's first host ended before it could be killed; its error is above")
     death = signal.Signals(-child.returncode).name if child.returncode < 0 else f"exit code {child.returncode}"
     yield Step("system", "kill -9", f"host process {child.pid} died of {death}")
+    yield from demo_story.after_the_crash(store)
 
 
 def _heading(number: int, title: str) -> Text:

@@ -58,7 +58,7 @@ def before_the_crash(store: str) -> Iterator[Step]:
         yield Step("you", "send now", f"{id}  {chat.send_now(id).text}")
     busy.open()
     steered.reached(PATIENCE)
-    yield _took(agent, -1, "as steering, in the same turn")._replace(queue=_queue(chat))
+    yield _took(agent, -1, "within the running turn")._replace(queue=_queue(chat))
 
     yield Step("", "A row that still waits can be changed")
     chat.move("G", "up")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -48,46 +48,41 @@ def print_sessions(console: Console, sessions: list[SessionInfo]) -> None:
 
 
 def print_session(console: Console, id: str, snapshot: Snapshot, entries: list[Entry], *, more: bool) -> None:
-    facts: list[tuple[str, RenderableType]] = [("Session", Text(inert(id), "bold"))]
+    facts: list[tuple[str, str | Text]] = [("Session", Text(inert(id), "bold"))]
     if turn := snapshot.turn or snapshot.last_turn:
         facts.append(("Turn" if snapshot.turn else "Last turn", _turn(turn)))
     hold = snapshot.hold
     facts.append(("Hold", Text.assemble((hold.reason, "yellow"), ": ", wording.hold_text(hold)) if hold else "none"))
     facts += [("Waiting", Text(f"{each.kind}: {wording.request_line(each)}")) for each in snapshot.requests]
-    console.print(_grid(facts))
+    _print_rows(console, facts)
 
     rows = [("sending", each) for each in snapshot.sending]
     rows += [("promoted" if each.promoted else "queued", each) for each in snapshot.queue]
     console.print("\nQueue" if rows else "\nThe queue is empty.", style="bold")
-    if rows:
-        console.print(_grid((state, _under(inert(each.id), wording.message_line(each))) for state, each in rows))
+    _print_rows(console, ((state, _under(inert(each.id), wording.message_line(each))) for state, each in rows))
 
     lines = [(_styled(entry.role), _entry(entry)) for entry in entries if not wording.is_silent(entry)]
     if snapshot.reply:
         lines.append((Text("streaming", "green"), Text(inert(snapshot.reply))))
     title = f"Transcript (the newest {len(entries)}; --limit shows more)" if more else "Transcript"
     console.print(f"\n{title if lines else 'The transcript is empty.'}", style="bold")
-    if lines:
-        console.print(_grid(lines))
+    _print_rows(console, lines)
 
 
 def print_trace(console: Console, trace: Trace) -> None:
     message = trace.message
-    facts: list[tuple[str, RenderableType]] = [
+    facts: list[tuple[str, str | Text]] = [
         ("Message", Text(inert(message.id), "bold")),
         ("Text", Text(wording.message_line(message))),
     ]
     if message.revision:
         facts.append(("Edited", wording.counted(message.revision, "time")))
-    console.print(_grid(facts), "", sep="\n", end="")
-    console.print(
-        _grid(
-            (wording.local_time(moment), Text.assemble((f"{proof:<12}", "bold"), one_line(detail)))
-            for moment, proof, detail in _proofs(trace)
-            if moment
-        )
-    )
-    console.print(Text(f"\n{_whereabouts(trace)}"))
+    _print_rows(console, facts)
+    console.print()
+    for moment, proof, detail in _proofs(trace):
+        if moment:
+            console.print(Text.assemble(wording.local_time(moment), (f"  {proof:<12}", "bold"), one_line(detail)))
+    console.print(Text(f"\n{_whereabouts(trace)}"), soft_wrap=True)
 
 
 def _proofs(trace: Trace) -> Iterator[tuple[datetime | None, str, str]]:
@@ -109,7 +104,7 @@ def _whereabouts(trace: Trace) -> str:
         return "It waits in the queue. `turnkeeper show` gives its place, and any hold."
     if message.state == "handed_off":
         return f"It is bound to turn {turn.id}, whose agent has not taken it yet."
-    return f"It may have reached the model, in turn {_turn(turn).plain}."
+    return f"The agent took it, so it may have reached the model.\nIts turn is {_turn(turn).plain}."
 
 
 def _turn(turn: TurnInfo) -> Text:
@@ -136,8 +131,12 @@ def _styled(word: str) -> Text:
     return Text(word, _STYLES.get(word, ""))
 
 
-def _grid(rows: Iterable[tuple[RenderableType, RenderableType]]) -> Table:
-    grid = Table.grid(Column(no_wrap=True, min_width=11), Column(overflow="fold"), padding=(0, 2))
-    for row in rows:
-        grid.add_row(*row)
-    return grid
+def _print_rows(console: Console, rows: Iterable[tuple[str | Text, str | Text]]) -> None:
+    """Each text beside its label. Only a terminal gets it wrapped, so that a pipe can be searched."""
+    for label, body in rows:
+        margin, text = Text.assemble(label), Text.assemble(body)
+        margin.set_length(max(len(margin) + 2, 13))
+        lines = text.wrap(console, max(console.width - len(margin), 20)) if console.is_terminal else text.split()
+        for line in lines:
+            console.print(margin + line, soft_wrap=True)
+            margin = Text(" " * len(margin))

@@ -10,7 +10,7 @@ from textual.events import MouseScrollUp
 
 from tests.console.command import HOSTILE
 from tests.console.screen import deaf_agent, opened, until
-from turnkeeper import AsyncHost, Attachment, Draft, Question, RestartPolicy
+from turnkeeper import Attachment, Draft, Question, RestartPolicy
 from turnkeeper.console import transcript
 from turnkeeper.console.tour import Tour
 from turnkeeper.testing import ScriptedAgent, kill_actor
@@ -74,6 +74,20 @@ async def test_questions_of_every_kind_are_answered_by_mouse(store):
         await screen.press(*"Al")
         await screen.click("Answer", on="Skip")
         assert await until(lambda: answers) == [["red", "blue"], "Al", None]
+
+
+async def test_a_crowded_screen_keeps_every_control_in_view(store):
+    async def agent(turn):
+        await turn.take()
+        await turn.propose("a step\n" * 50)
+        raise RuntimeError("broken")
+
+    async with opened(store, agent) as screen:
+        await screen.chat.configure(mode="plan")
+        for number in range(9):
+            await screen.chat.submit(f"row {number}")
+        screen.composer.insert("line\n" * 20 + "the end")
+        await screen.shows("turnkeeper", "Reject", "Retry", "A plan waits", "Queue: 8", "Remove", "the end", "Quit")
 
 
 async def test_stop_lets_the_step_finish_and_abort_does_not(store):
@@ -182,27 +196,28 @@ async def test_markup_and_escapes_are_text_everywhere(store):
         await screen.shows("turnkeeper  [/b]")
 
 
-async def test_a_long_session_lays_out_only_what_is_seen(store):
-    async def agent(turn):
-        await turn.take()
+async def test_a_long_session_lays_out_only_what_is_seen():
+    async def fill(turn):
         for start in range(0, 10_000, 500):
             await asyncio.gather(*(turn.record("assistant", f"entry {n}.") for n in range(start, start + 500)))
 
-    async with AsyncHost(store, agent) as host:
-        chat = host.session("chat")
+    scripted = ScriptedAgent()
+    scripted.on("the beginning", fill)
+    async with opened(":memory:", scripted) as screen:  # on a disk, each entry would wait for a sync
+        chat = screen.host.session("long")
         await chat.wait((await chat.submit("the beginning")).id)
-    transcript._wrapped.cache_clear()
-    async with opened(store, ScriptedAgent()) as screen:
+        transcript._wrapped.cache_clear()
+        await screen.press("ctrl+o", *"long", "enter")
         await screen.shows("entry 9999.")
         await screen.press(*["pageup"] * 12)  # past the page that came with the snapshot
         await screen.shows("entry 9890.", "more below")
-        await screen.chat.wait((await screen.chat.submit("news")).id)
+        await chat.wait((await chat.submit("news")).id)
         await screen.pilot.pause()
         assert "entry 9890." in screen.text
         await screen.press("ctrl+home")
         await screen.shows("the beginning", "entry 0.")
         await screen.press("pagedown")
-        await screen.lacks("the beginning")
+        await screen.lacks("entry 0.")
         await screen.press("ctrl+end")
         await screen.shows("echo: news")
         view = screen.app.query_one(transcript.Transcript)
