@@ -60,6 +60,9 @@ class Composer(TextArea):
     def on_paste(self, event: events.Paste) -> None:
         event.text = inert(event.text.replace("\r\n", "\n").replace("\r", "\n"))
 
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.scroll_cursor_visible)  # a request takes some of its lines
+
     def on_text_area_changed(self) -> None:
         names = ", ".join(attachment_names(self.draft))
         self.border_subtitle = Content(f"attached: {names}") if names else None
