@@ -45,6 +45,8 @@ class Record(msgspec.Struct, frozen=True):
             return msgspec.convert(data, cls)
         except msgspec.ValidationError as error:
             raise InvalidArgument(f"not a valid {cls.__name__}: {error}") from None
+        except UnicodeEncodeError:
+            raise InvalidArgument(f"not a valid {cls.__name__}: it has a lone surrogate") from None
 
 
 class Principal(Record, frozen=True):

@@ -44,7 +44,7 @@ def locate(store: "str | os.PathLike[str]") -> Location:
         return SqliteMemory()
     if address.lower().startswith(("postgresql://", "postgres://")):
         if not find_spec("psycopg"):
-            raise Unsupported("a postgresql:// store needs psycopg; install Turnkeeper with its `postgres` extra")
+            raise Unsupported("a postgresql:// store needs psycopg; run `pip install '.[postgres]'` in a clone")
         from turnkeeper.models.store.postgres import PostgresDatabase
 
         return PostgresDatabase(address)
