@@ -1,15 +1,16 @@
 """The host's side of a sidecar: orders go out, and only valid calls for its own runs come in."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec import Raw
 
 from turnkeeper.actors.remote import EXIT_PATIENCE, ProcessActor
 from turnkeeper.models.checks import check_size, text_size
-from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, TurnStopped, describe
+from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, TurnStopped, Unavailable, describe
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.protocol import (
     TURN_CALLS,
@@ -17,7 +18,11 @@ from turnkeeper.models.protocol import (
     Append,
     Emit,
     End,
+    History,
+    Offer,
+    Offered,
     Order,
+    Renew,
     Reply,
     Serve,
     Start,
@@ -38,12 +43,23 @@ from turnkeeper.supervision.process import Program
 WINDOW_BYTES = 256 * 1024
 
 
-class _Stream:
-    """The bytes that the host holds of a run's streamed text."""
+class _Run:
+    """What keeps a run from filling the host's memory."""
 
     emitted = 0
+    """The bytes that the host holds of its streamed text."""
     restored = 0
     """What a refused entry did not replace after all. Kept apart, because another thread counts it."""
+    offer: str | None = None
+    """The message whose offer it has yet to answer."""
+    renewable = False
+    """Whether there was an offer since its last `renew`."""
+    reading = False
+    """Whether a page of history is on its way to it."""
+
+    @cached_property
+    def reads(self) -> deque[tuple[History, Reply]]:
+        return deque()
 
 
 class SidecarActor(ProcessActor):
@@ -60,7 +76,7 @@ class SidecarActor(ProcessActor):
     ) -> None:
         self._serve = serve
         self._limits = limits
-        self._runs: dict[str, _Stream] = {}
+        self._runs: dict[str, _Run] = {}
         self._hang_timeout = sidecar.hang_timeout
         self._probing = False
         self._blocked_for = 0.0
@@ -86,11 +102,13 @@ class SidecarActor(ProcessActor):
 
     def send(self, order: Order) -> None:
         if type(order) is Start:
-            self._runs[order.run] = _Stream()
+            self._runs[order.run] = _Run()
+        elif type(order) is Offer and (run := self._runs.get(order.run)):
+            run.offer, run.renewable = order.message_id, True
         self.notify(order.method, order)
-        if type(order) is Abort and self._process.watchdog.ping and not self._probing:
-            self._blocked_for, self._probing = 0.0, True
-            self.call("ping", Ping(deep=True), Any, self._unblocked)
+        if type(order) is Abort:
+            self._probe()
+            self.invoke(self.later, self._limits.abort_grace, self._give_up, order.run)
 
     def on_unsent(self, params: Any, error: TurnkeeperError) -> None:
         self._fail(params.run, error)
@@ -120,6 +138,15 @@ class SidecarActor(ProcessActor):
                     f"was hung: its event loop was still blocked {self._hang_timeout:g} s after an abort"
                 )
 
+    def _give_up(self, run: str) -> None:
+        if self._runs.pop(run, None):
+            self._probe()  # the agent may have begun to block only when it was cancelled
+
+    def _probe(self) -> None:
+        if self._process.watchdog.ping and not self._probing:
+            self._blocked_for, self._probing = 0.0, True
+            self.call("ping", Ping(deep=True), Any, self._unblocked)
+
     def _unblocked(self, _: object) -> None:
         self._probing = False
 
@@ -127,24 +154,42 @@ class SidecarActor(ProcessActor):
         if reply is None:
             raise InvalidArgument("it has an answer, so it needs an id")
         call = check_turn_call(decode(params, kind), self._limits)
-        stream = self._runs.get(call.run)
-        if stream is None:
+        run = self._runs.get(call.run)
+        if run is None:
             raise TurnStopped("this turn is over; return from the agent")
+        if type(call) is History:
+            if len(run.reads) >= self._limits.pending_calls:
+                raise Unavailable("too many history calls wait in this turn; slow down, or see Limits.pending_calls")
+            run.reads.append((call, reply))
+            self.invoke(self._read_page, run)
+            return
         if type(call) is Append and call.role in ("assistant", "summary"):
-            reply = partial(self._recorded, stream, stream.emitted + stream.restored, reply)
-            stream.emitted = -stream.restored
+            reply = partial(self._recorded, run, run.emitted + run.restored, reply)
+            run.emitted = -run.restored
         self._serve(call, reply)
 
-    def _recorded(self, stream: _Stream, replaced: int, reply: Reply, outcome: object) -> None:
+    def _read_page(self, run: _Run) -> None:
+        """A small call has a large answer, so a run's next page is read only once the last has been written."""
+        if run.reads and not run.reading:
+            run.reading = True
+            call, reply = run.reads.popleft()
+            self._serve(call, partial(self.invoke, self._send_page, run, reply))
+
+    def _send_page(self, run: _Run, reply: Reply, page: object) -> None:
+        reply(page)
+        run.reading = False
+        self.invoke(self._read_page, run)  # behind the answer
+
+    def _recorded(self, run: _Run, replaced: int, reply: Reply, outcome: object) -> None:
         if isinstance(outcome, Exception):
-            stream.restored += replaced
+            run.restored += replaced
         reply(outcome)
 
     def _notice(self, kind: type[TurnCall], params: Raw, reply: Reply | None) -> None:
         try:
             notice = decode(params, kind)
-            if stream := self._runs.get(notice.run):
-                self._pass_on(notice, stream)
+            if run := self._runs.get(notice.run):
+                self._pass_on(notice, run)
         except TurnkeeperError as error:
             # Nobody waits for an answer, and to go on would leave a reply with a hole or a turn without an end.
             self._fail(decode(params, TurnCall).run, error)
@@ -152,16 +197,24 @@ class SidecarActor(ProcessActor):
         if reply:
             reply(None)
 
-    def _pass_on(self, notice: TurnCall, stream: _Stream) -> None:
+    def _pass_on(self, notice: TurnCall, run: _Run) -> None:
         if type(notice) is Emit:
-            stream.emitted += text_size("emitted text", notice.text)
-            check_size("the streamed reply", stream.emitted + stream.restored, self._limits.entry_bytes, "entry_bytes")
+            run.emitted += text_size("emitted text", notice.text)
+            check_size("the streamed reply", run.emitted + run.restored, self._limits.entry_bytes, "entry_bytes")
             if notice.text:
                 self._serve(notice, None)
             return
         notice = check_turn_call(notice, self._limits)
         if type(notice) is End:
             self._runs.pop(notice.run, None)
+        elif type(notice) is Offered:  # these two can matter once for each offer, and more would only pile up
+            if run.offer != notice.message_id:
+                return
+            run.offer = None
+        elif type(notice) is Renew:
+            if not run.renewable:
+                return
+            run.renewable = False
         self._serve(notice, None)
 
     def _fail(self, run: str, error: TurnkeeperError) -> None:

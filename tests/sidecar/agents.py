@@ -71,6 +71,13 @@ async def block(turn, seconds):
     time.sleep(float(seconds))
 
 
+async def block_when_cancelled(turn, seconds):
+    try:
+        await linger(turn, "")
+    finally:
+        time.sleep(float(seconds))
+
+
 async def burn(turn, seconds):
     """Holds the interpreter's lock throughout, so that not even a ping is answered."""
     sys.setswitchinterval(1000)

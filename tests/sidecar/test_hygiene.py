@@ -11,7 +11,7 @@ import pytest
 from tests.sidecar.common import QUICK, alive, child, restarted, run, sidecar
 from tests.support.puppet import ROOT
 from tests.support.waiting import PATIENCE, eventually
-from turnkeeper import RestartPolicy
+from turnkeeper import Limits, RestartPolicy
 from turnkeeper.models.limits import MIB
 from turnkeeper.testing import kill_actor
 
@@ -38,10 +38,11 @@ def test_a_busy_child_is_left_alone(open_host, work):
     assert child(host).restarts == 0
 
 
-def test_a_loop_that_stays_blocked_after_an_abort_is_freed_by_a_restart(open_host):
-    host = open_host(sidecar(**TOUCHY, hang_timeout=0.3), restart=QUICK)
+@pytest.mark.parametrize("work", ["block", "block_when_cancelled"])
+def test_a_loop_that_stays_blocked_after_an_abort_is_freed_by_a_restart(open_host, work):
+    host = open_host(sidecar(**TOUCHY, hang_timeout=0.3), restart=QUICK, limits=Limits(abort_grace=0.1))
     chat = host.session("chat")
-    a, b = chat.submit("block 600"), chat.submit("echo B")
+    a, b = chat.submit(f"{work} 600"), chat.submit("echo B")
     eventually(lambda: chat.snapshot().reply)
     chat.abort()
     assert (chat.wait(a.id, PATIENCE).turn.status, chat.wait(b.id, PATIENCE).reply) == ("aborted", "B")

@@ -12,6 +12,7 @@ from tests.sidecar.wire import frame
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Limits
 from turnkeeper.models.limits import MIB
+from turnkeeper.models.protocol import History, Offered, Renew
 from turnkeeper.runtime.frames import MAX_FRAME
 from turnkeeper.testing import kill_actor
 
@@ -189,13 +190,19 @@ def flood(line, data, times):
     return thread, len(written)
 
 
-def test_a_child_is_held_back_while_the_sessions_lag(scene):
+@contextlib.contextmanager
+def lagging(scene):
     lag = threading.Event()
     scene.host._inner._engine.system.router.invoke(lag.wait)
     try:
-        thread, written = flood(scene.line, frame(method="emit", params={"run": scene.run, "text": "x" * 9999}), 500)
+        yield
     finally:
         lag.set()
+
+
+def test_a_child_is_held_back_while_the_sessions_lag(scene):
+    with lagging(scene):
+        thread, written = flood(scene.line, frame(method="emit", params={"run": scene.run, "text": "x" * 9999}), 500)
     thread.join()
     scene.line.finish(scene.run, "")
     assert written < 100
@@ -211,3 +218,59 @@ def test_a_child_that_reads_no_answers_is_held_back_and_holds_up_nobody(scene):
     thread.join()
     scene.line.finish(scene.run, "caught up")
     assert scene.result().reply == "caught up"
+
+
+def spy_on_calls(scene):
+    """The type of each call that the sidecar's actor lets through from now on."""
+    actor, passed = runtime_of(scene), []
+    serve = actor._serve
+    actor._serve = lambda call, reply: (passed.append(type(call)), serve(call, reply))
+    return passed
+
+
+def runtime_of(scene):
+    return scene.host._inner._engine.system.router._commons.runtime
+
+
+def test_steering_notices_count_only_once_for_each_offer(wire, open_host):
+    scene = Scene(wire, open_host, limits=Limits(offer_timeout=PATIENCE))
+    passed = spy_on_calls(scene)
+
+    def repeat(method, **params):
+        scene.line.write(frame(method=method, params={"run": scene.run, **params}) * 100)
+        scene.line.call("nonsense")  # answered once all before it was read
+
+    repeat("renew")
+    repeat("offered", message_id="unknown", accepted=True)
+    assert passed == []
+    steer = scene.chat.submit("S", when_busy="steer")
+    scene.line.order("offer")
+    with lagging(scene):
+        repeat("offered", message_id=steer.id, accepted=True)
+        repeat("renew")
+    assert passed == [Offered, Renew]
+    assert [message["text"] for message in scene.line.call("take", run=scene.run, seen=1)["result"]] == ["S"]
+
+
+def test_pages_of_history_are_not_read_faster_than_the_child_takes_them(wire, open_host):
+    scene = Scene(wire, open_host, limits=Limits(pending_calls=50))
+    scene.line.call("record", run=scene.run, role="assistant", text="x" * 300_000)  # more than a pipe holds
+    passed = spy_on_calls(scene)
+    scene.line.reading.clear()
+    for id in range(100):
+        scene.line.send(id=id, method="history", params={"run": scene.run})
+    scene.line.notify("emit", run=scene.run, text="all were read")
+    eventually(lambda: scene.chat.snapshot().reply)
+    assert passed.count(History) <= 3
+    scene.line.reading.set()
+    answers = [scene.line.next(lambda message: "id" in message) for _ in range(100)]
+    refusals = [answer["error"]["message"] for answer in answers if "error" in answer]
+    assert 47 <= len(refusals) <= 50 and "pending_calls" in refusals[0]
+    assert all(len(answer["result"]) == 2 for answer in answers if "result" in answer)
+
+
+def test_a_run_that_never_ends_after_its_abort_is_forgotten(wire, open_host):
+    scene = Scene(wire, open_host, limits=Limits(abort_grace=0.05))
+    scene.chat.abort()
+    assert scene.result().turn.status == "aborted"
+    eventually(lambda: not runtime_of(scene)._runs)
