@@ -37,6 +37,11 @@ class ServedRun:
         return set()
 
     @cached_property
+    def other_calls(self) -> "set[asyncio.Task[object]]":
+        """Reads and follow-ups, which go on to their answer whatever becomes of the run."""
+        return set()
+
+    @cached_property
     def tool_slots(self) -> asyncio.Semaphore:
         return asyncio.Semaphore(PARALLEL_TOOLS)
 

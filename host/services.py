@@ -128,18 +128,16 @@ class Services:
         run = self._runs.get(call.run)
         if run is None:
             reply(TurnStopped(_OVER))
-        elif not isinstance(call, CallTool):
-            self._spawn(self._answer(run, call), reply)
-        elif len(run.work) < self._limits.pending_calls:
-            self._spawn(self._tool_calls.call(run, call), reply, run.work)
+            return
+        waiting = run.work if isinstance(call, CallTool) else run.other_calls
+        if len(waiting) < self._limits.pending_calls:
+            self._spawn(self._answer(run, call), reply, waiting)
         else:
-            reply(Unavailable("too many tool calls wait in this turn; slow down, or see Limits.pending_calls"))
+            reply(Unavailable("too many calls wait in this turn; slow down, or see Limits.pending_calls"))
 
-    def _spawn(
-        self, work: Coroutine[Any, Any, object], reply: Reply, owner: "set[asyncio.Task[object]] | None" = None
-    ) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, object], reply: Reply, owner: "set[asyncio.Task[object]]") -> None:
         task = asyncio.create_task(work)
-        for tasks in (self._tasks,) if owner is None else (self._tasks, owner):
+        for tasks in (self._tasks, owner):
             tasks.add(task)
             task.add_done_callback(tasks.discard)
         task.add_done_callback(partial(_pass_on, reply))
@@ -155,6 +153,8 @@ class Services:
         return start
 
     async def _answer(self, run: ServedRun, call: TurnCall) -> object:
+        if isinstance(call, CallTool):
+            return await self._tool_calls.call(run, call)
         if isinstance(call, History):
             return await self._caller.ask("", ReadHistory(run.start.session_id, call.after), patient=True)
         if isinstance(call, Credential):

@@ -1,10 +1,11 @@
 import contextlib
+import threading
 
 import pytest
 
 from tests.services.support import hold_of, result_of
-from tests.support.waiting import eventually
-from turnkeeper import Conflict, Draft, Forbidden, Limits, Principal, QueueFull, TooLarge, TurnStopped
+from tests.support.waiting import PATIENCE, eventually
+from turnkeeper import Conflict, Draft, Forbidden, Limits, Principal, QueueFull, TooLarge, TurnStopped, Unavailable
 
 
 def test_a_follow_up_is_queued_by_the_unpaired_extension(host, chat, puppet):
@@ -84,3 +85,14 @@ def test_agents_cannot_queue_each_other_without_end(open_host, fan_out, turns):
         host.session("ping").submit("go")
         eventually(lambda: len(done) == len(queued) + round)  # noqa: B023
         assert len(done) == round * turns
+
+
+def test_a_flood_of_follow_ups_that_wait_is_refused(puppet, open_host):
+    decided = threading.Event()
+    host = open_host(limits=Limits(pending_calls=5), allow_follow_up=lambda *_: decided.wait(PATIENCE))
+    _, turn = puppet.held(host.session("chat"))
+    *waiting, refused = [turn.begin("submit", "more", session_id="other") for _ in range(6)]
+    with pytest.raises(Unavailable, match="pending_calls"):
+        refused.result(PATIENCE)
+    decided.set()
+    assert [call.result(PATIENCE).session_id for call in waiting] == ["other"] * 5
