@@ -91,7 +91,9 @@ def read_secret(variable: str) -> str:
 def _secret(provider: str, variable: str) -> str:
     if secret := read_secret(variable):
         return secret
-    raise NotFound(f"provider {provider!r} has no secret; set the environment variable {variable} for the host")
+    # Keys such as `gsk_4fT...` pass for names, and this error is stored.
+    named = variable if variable.isupper() else "that its `secret_env` names (a name, not the key itself)"
+    raise NotFound(f"provider {provider!r} has no secret; set the environment variable {named} for the host")
 
 
 def _shell(command: str) -> str:

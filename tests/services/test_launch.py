@@ -117,6 +117,14 @@ def test_a_missing_secret_leaves_the_input_pending_until_it_is_set(puppet, open_
     assert (turn.texts(), turn.credential("main")) == (["A"], "the-new-key")
 
 
+def test_a_key_that_was_given_in_place_of_its_variable_is_not_repeated(open_host):
+    config = Config(providers={"main": Provider(secret_env="gsk_4fTplanted0123456789")})
+    chat = open_host(ScriptedAgent(), config=config).session("chat")
+    with pytest.raises(Unavailable, match="not the key itself") as raised:
+        result_of(chat, chat.submit("A"))
+    assert "planted" not in f"{raised.value} {chat.snapshot().to_dict()}"
+
+
 def failing(request):
     raise SystemExit("the vault is shut")
 
