@@ -2,11 +2,11 @@
 
 import copy
 import inspect
-import os
 import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -17,6 +17,7 @@ from turnkeeper.models.errors import InvalidArgument, describe
 from turnkeeper.models.json_values import encode, frozen
 from turnkeeper.models.launch import ToolSpec
 from turnkeeper.models.records import Effect
+from turnkeeper.runtime import tool_types
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what model providers accept
 
@@ -64,7 +65,7 @@ class Tool:
         try:
             self._arguments, self._contexts = _signature(function)
             self.spec = ToolSpec(name, description, effect, frozen(_schema(self._arguments)))
-        except (TypeError, ValueError, NameError) as error:
+        except (TypeError, ValueError, NameError, RuntimeError) as error:
             raise InvalidArgument(f"the signature of tool {name!r} has no JSON Schema: {describe(error)}") from None
 
     def __repr__(self) -> str:
@@ -75,15 +76,16 @@ class Tool:
         try:
             # Through JSON, so that the function gets ordinary values of its own.
             given = encode({} if args is None else args)
-            arguments = msgspec.json.decode(given, type=self._arguments, dec_hook=_decode_path)
-        except msgspec.ValidationError as error:
-            raise InvalidArgument(f"bad arguments for tool {self.spec.name!r}: {error}") from None
+            arguments = msgspec.json.decode(given, type=self._arguments, dec_hook=tool_types.decode_other)
+        except Exception as error:  # the validators of a parameter's type may raise anything
+            cause = error if isinstance(error, msgspec.ValidationError) else describe(error)
+            raise InvalidArgument(f"bad arguments for tool {self.spec.name!r}: {cause}") from None
         return msgspec.structs.asdict(arguments) | dict.fromkeys(self._contexts, context)
 
 
 def as_json(result: object) -> Any:
     """What a tool returned, as the agent gets it in process and through a sidecar alike."""
-    return msgspec.json.decode(msgspec.json.encode(result, enc_hook=_encode_other))
+    return msgspec.json.decode(msgspec.json.encode(result, enc_hook=tool_types.encode_other))
 
 
 def _signature(function: Callable[..., object]) -> tuple[type[msgspec.Struct], list[str]]:
@@ -92,46 +94,31 @@ def _signature(function: Callable[..., object]) -> tuple[type[msgspec.Struct], l
     contexts = []
     fixed = getattr(function, "keywords", {})  # what a `functools.partial` has bound is not the agent's to change
     for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
-        kind = Any if parameter.annotation is parameter.empty else parameter.annotation
+        kind = Any if parameter.annotation is parameter.empty else tool_types.translated(parameter.annotation)
         default = parameter.default
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"{name!r} is {parameter.kind.description}; use named parameters")
         if name in fixed:
             continue
-        if kind is ToolContext:
+        if kind in (ToolContext, ToolContext | None):
             contexts.append(name)
         elif default is parameter.empty:
             fields.append((name, kind))
-        elif isinstance(default, list | dict | set | PurePath):
-            fields.append((name, kind, msgspec.field(default_factory=_copier(default))))
+        elif tool_types.is_field(default):
+            raise TypeError(f"write {name!r} as Annotated[type, Field(...)], with a plain default if it has one")
+        elif isinstance(default, list | dict | set | PurePath) or hasattr(default, "model_dump_json"):
+            fields.append((name, kind, msgspec.field(default_factory=partial(copy.deepcopy, default))))
         else:
             fields.append((name, kind, default))
     return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True), contexts
 
 
-def _copier(default: object) -> Callable[[], object]:
-    return lambda: copy.copy(default)
-
-
 def _schema(arguments: type[msgspec.Struct]) -> dict[str, Any]:
     """Providers want an object at the top, where msgspec puts a reference."""
-    (reference,), definitions = msgspec.json.schema_components([arguments], schema_hook=_path_schema)
+    of_models: dict[str, Any] = {}
+    hook = partial(tool_types.schema_of, of_models)
+    (reference,), definitions = msgspec.json.schema_components([arguments], schema_hook=hook)
     schema: dict[str, Any] = definitions.pop(reference["$ref"].rpartition("/")[2])
     del schema["title"]
+    definitions |= of_models
     return schema | {"$defs": definitions} if definitions else schema
-
-
-def _path_schema(kind: type) -> dict[str, Any]:
-    if not issubclass(kind, PurePath):
-        raise TypeError(f"use JSON types, a dataclass, a TypedDict or a msgspec.Struct in place of {kind.__name__}")
-    return {"type": "string"}
-
-
-def _decode_path(kind: type, value: object) -> object:
-    if not isinstance(value, str):
-        raise TypeError(f"Expected `str`, got `{type(value).__name__}`")
-    return kind(value)
-
-
-def _encode_other(value: object) -> object:
-    return os.fspath(value) if isinstance(value, PurePath) else msgspec.Raw(encode(value))

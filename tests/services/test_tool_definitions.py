@@ -82,6 +82,12 @@ def test_what_a_partial_has_bound_is_not_offered_to_the_agent():
         tool.bind({"pattern": "x", "order": "name"}, CONTEXT)
 
 
+def test_an_optional_context_is_filled_by_the_host_too():
+    def where(context: ToolContext | None = None): ...
+
+    assert (Tool(where).spec.parameters["properties"], Tool(where).bind(None, CONTEXT)) == ({}, {"context": CONTEXT})
+
+
 def test_a_result_may_hold_subclasses_of_str():
     class Markup(str): ...
 
