@@ -86,10 +86,12 @@ def test_a_turn_that_took_nothing_before_the_close_starts_again(host, chat, pupp
 
 
 def test_an_agent_that_ignores_cancellation_does_not_hang_the_close(open_host, puppet):
+    before = resources()
     host = open_host(limits=Limits(abort_grace=0.05))
     a, turn = puppet.held(host.session("chat"))
     turn.ignore_abort()
     background(host.close, 0).result(PATIENCE)
+    eventually(lambda: resources() <= before, "the agent's end")
     assert status(open_host().session("chat"), a.id) == "interrupted"
 
 

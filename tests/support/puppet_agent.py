@@ -37,7 +37,7 @@ async def agent(turn, address=None):
                 number, name, args, kwargs = await asyncio.shield(receiving)
             except asyncio.CancelledError:
                 send("cancelled", True, None)
-                if not stubborn:
+                if not stubborn or receiving.cancelled():  # the loop is ending, and this would spin
                     raise
                 continue
             receiving = asyncio.ensure_future(receive())
