@@ -53,6 +53,14 @@ class Audience:
         parked = self._on_message if pending.on == "message" else self._on_request
         self._commons.calls.park(call, parked.setdefault(pending.id, {}))
 
+    def unpark_waits(self) -> list[Call]:
+        """The `wait` calls, which are then the session's to decide again."""
+        calls = [call for parked in self._on_message.values() for call in parked]
+        self._on_message.clear()
+        for call in calls:
+            call.parked_in = None
+        return calls
+
     def publish(self, kind: EventKind, data: object) -> None:
         if self._feed:
             self._feed.publish(kind, data)

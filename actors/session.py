@@ -302,6 +302,9 @@ class SessionActor(Actor):
             before.orphaned or state.last_turn is not before.last_turn
         ):
             commons.results_owed(self.id)
+        if session.restart_held and not before.session.restart_held:
+            for call in self.audience.unpark_waits():  # one that began before a takeover lifts the hold too
+                self.tell(call)
         if (deadline := state.deadline()) != self._deadline:
             if self._deadline_timer:
                 self._deadline_timer.cancel()

@@ -47,7 +47,8 @@ class Runner:
         elif order.run in self._runs:
             turn, task = self._runs[order.run]
             if isinstance(order, Offer):
-                self._serve(Offered(order.run, order.message_id, bool(turn.steerable)), None)
+                # An offer may come with the start, and the agent's first step must have its chance to refuse.
+                self._bridge.loop.call_soon(self._answer, order, turn)
             elif isinstance(order, Steering):
                 turn._notify(steering=order.message_ids)
             else:
@@ -69,6 +70,9 @@ class Runner:
                 await aclose()
             except Exception as error:
                 log_failure("the agent's aclose failed", error)
+
+    def _answer(self, offer: Offer, turn: Turn) -> None:
+        self._serve(Offered(offer.run, offer.message_id, bool(turn.steerable)), None)
 
     async def _run(self, run: str, turn: Turn) -> None:
         end = End(run, "lost", "the agent was cancelled")

@@ -68,6 +68,7 @@ def decide(decision: Decision, command: object) -> Decision:
         settlement.recover(decision)
     if decision.state.requests:
         requests.expire(decision)
+    turns.end_backoff(decision)
     reply = _RULES[type(command)](decision, command)
     turns.advance(decision)
     decision.seal(reply)

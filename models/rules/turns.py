@@ -15,13 +15,18 @@ from turnkeeper.models.rules.permissions import stricter
 def advance(decision: Decision) -> None:
     """Start or offer whatever can be."""
     state, session = decision.state, decision.session
-    if session.hold_until is not None and session.hold_until <= decision.now:
-        decision.hold(None)
+    end_backoff(decision)
     if not state.queue:
         session.restart_held = False
     if state.turn is None or state.turn.status == "pending":
         _start_next(decision)
     steering.reserve(decision)
+
+
+def end_backoff(decision: Decision) -> None:
+    until = decision.session.hold_until
+    if until is not None and until <= decision.now:
+        decision.hold(None)
 
 
 def _start_next(decision: Decision) -> None:

@@ -8,7 +8,7 @@ from turnkeeper.models.errors import StoreAway, TurnkeeperError
 from turnkeeper.models.operations import Change, Operation, Query
 from turnkeeper.models.store.connection import Connection
 from turnkeeper.models.store.reads import read
-from turnkeeper.models.store.writes import commit
+from turnkeeper.models.store.writes import Contested, commit
 
 
 def run_batch(connection: Connection, batch: Sequence[Operation]) -> list[Any]:
@@ -41,6 +41,8 @@ def _commit_all(connection: Connection, changes: list[Change]) -> Sequence[bool 
 def _commit_alone(connection: Connection, change: Change) -> bool | TurnkeeperError:
     try:
         return commit(connection, [change], verify=True)[0]
+    except Contested:
+        return False  # a session that is not stored has no row to lock, so another host may create it first
     except Exception as error:
         return connection.refusal(error)
 

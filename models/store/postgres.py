@@ -148,7 +148,8 @@ class _Peewee(peewee.PostgresqlDatabase):
 
 class PostgresConnection(Connection):
     shared = True
-    begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+    # A read locks no rows. Ending one that is slow to decode would only have its batch sent again, for ever.
+    begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0"
 
     def __init__(self, location: PostgresDatabase) -> None:
         self._location = location

@@ -300,3 +300,17 @@ def test_no_more_turns_run_than_the_limit(open_host):
     together(*[lambda chat=chat: submit(chat, "ABC") for chat in chats])
     assert {status(chat, "C") for chat in chats} == {"completed"}
     assert peak <= 3
+
+
+def test_a_backoff_that_ran_out_while_no_host_was_open_rejects_nothing(open_host, agent):
+    agent.fail("A", RetryLater(after=1))
+    host = open_host(agent)
+    chat = host.session("chat")
+    chat.submit("A")
+    eventually(lambda: hold(chat) == "backoff" or chat.snapshot().last_turn)
+    chat.stop()
+    until = (shown := chat.snapshot().hold) and shown.until
+    host.close()
+    eventually(lambda: until is None or datetime.now(UTC) > until)
+    chat = open_host(agent).session("chat")
+    assert reply(chat, chat.submit("B", when_busy="reject").id) == "echo: B"

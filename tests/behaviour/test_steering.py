@@ -9,6 +9,7 @@ import pytest
 
 from tests.behaviour.helpers import (
     PATIENCE,
+    await_hold,
     await_state,
     conflict,
     hand_off,
@@ -21,7 +22,7 @@ from tests.behaviour.helpers import (
     together,
 )
 from tests.support.waiting import eventually
-from turnkeeper import Limits, Principal
+from turnkeeper import Limits, Principal, RetryLater
 
 
 def test_steering_joins_the_turn_and_shares_its_result(chat, puppet):
@@ -265,3 +266,22 @@ def test_a_stopping_turn_is_not_steered(chat, puppet):
     puppet.autoplay()
     turn.finish()
     assert (status(chat, a.id), reply(chat, "S")) == ("stopped", "echo: S")
+
+
+def test_an_agent_that_refuses_steering_at_once_is_not_steered_by_an_offer_that_came_with_its_start(open_host):
+    takes = []
+
+    async def agent(turn):
+        turn.steerable = False
+        await asyncio.sleep(0)
+        takes.append(texts(await turn.take()) + texts(await turn.take()))
+        if len(takes) == 1:
+            raise RetryLater(after=3600)
+
+    chat = open_host(agent).session("chat")
+    chat.submit("A")
+    await_hold(chat, "backoff")
+    chat.submit("S", id="S", when_busy="steer")
+    chat.resume()
+    chat.wait("S", PATIENCE)
+    assert takes == [["A"], [], ["S"]]

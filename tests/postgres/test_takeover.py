@@ -50,6 +50,13 @@ def test_a_dead_hosts_turn_is_interrupted_and_its_queue_kept(victim, open_host, 
     assert agent.seen == ["B"]
 
 
+def test_a_wait_that_began_before_the_takeover_lifts_the_restart_hold(victim, open_host):
+    chat = open_host(ScriptedAgent(), limits=LIMITS).session("chat")
+    assert victim.turn.texts() == ["A"]
+    victim.kill()
+    assert chat.wait(chat.submit("C").id, PATIENCE).reply == "echo: C"
+
+
 def test_a_turn_that_took_nothing_starts_again_on_one_other_host(victim, open_host):
     agent = ScriptedAgent()
     hosts = [open_host(agent, limits=LIMITS, auto_resume=True) for _ in range(2)]
