@@ -53,7 +53,7 @@ class AgentProcess:
     def close(self) -> None:
         try:
             self._loop.call_soon_threadsafe(self.client.transport.hang_up)
-            self._child.wait(EXIT_GRACE)
+            self._child.end(EXIT_GRACE)
         finally:
             self._child.close()
         with suppress(TimeoutError):  # an agent may be blocking the loop

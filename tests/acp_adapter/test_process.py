@@ -102,6 +102,13 @@ def test_a_program_that_does_not_speak_this_protocol_is_refused(acp, open_host):
             refused(chat, chat.submit("hello"), why)
 
 
+def test_an_ordinary_close_is_not_diagnosed(acp, open_host):
+    diagnosed = []
+    with open_host(acp.agent(diagnose=lambda *ending: diagnosed.append(ending))) as host:
+        run(host.session("chat"), "hello")
+    assert diagnosed == []
+
+
 def test_a_line_past_the_limit_ends_the_process(acp, chat, monkeypatch):
     monkeypatch.setattr(_acp_transport, "LINE_BYTES", 100_000)
     assert "for a message of more than" in run(chat, script(["say", "x" * 200_000])).turn.error
