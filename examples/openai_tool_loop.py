@@ -7,6 +7,7 @@ Run it again to go on with the conversation. OPENAI_BASE_URL names any other Ope
 
 import contextlib
 import json
+import os
 import sys
 from datetime import datetime
 from functools import partial
@@ -83,7 +84,7 @@ async def agent(turn: Turn, model: str) -> None:
 TOOLS = [Tool(current_time, effect="read")]
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) != 3 or "OPENAI_API_KEY" not in os.environ:
         sys.exit(__doc__)
     with Host("tool-loop.db", partial(agent, model=sys.argv[1]), tools=TOOLS) as host:
         chat = host.session("chat")

@@ -16,6 +16,7 @@ from typing import Annotated, Any
 
 import uvicorn
 from fastapi import APIRouter, Body, Depends, FastAPI, Header, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import JSONResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
@@ -158,6 +159,13 @@ app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost
 @app.exception_handler(TurnkeeperError)
 async def refuse(request: Request, error: TurnkeeperError) -> JSONResponse:
     return JSONResponse(error.to_dict(), STATUS.get(error.code, 503))
+
+
+@app.exception_handler(RequestValidationError)
+async def refuse_malformed(request: Request, error: RequestValidationError) -> JSONResponse:
+    """FastAPI's own answer has another shape, and quotes the input, which may be huge or not encodable."""
+    problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+    return JSONResponse({"code": "invalid_argument", "message": "; ".join(problems)}, 422)
 
 
 class Server(uvicorn.Server):

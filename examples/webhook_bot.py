@@ -21,10 +21,10 @@ from pydantic import BaseModel
 from turnkeeper import AsyncHost, Conflict, InvalidArgument, Limits, Principal, Result, TooLarge, TurnkeeperError
 from turnkeeper.agents.pydantic_ai import adapt
 
-try:
-    MODEL, SECRET, REPLY_URL = (os.environ[name] for name in ("TURNKEEPER_MODEL", "WEBHOOK_SECRET", "REPLY_URL"))
-except KeyError as missing:
-    raise SystemExit(f"Set {missing.args[0]}.\n\n{__doc__}") from None
+SETTINGS = {name: os.environ.get(name) for name in ("TURNKEEPER_MODEL", "WEBHOOK_SECRET", "REPLY_URL")}
+if missing := [name for name, value in SETTINGS.items() if not value]:  # anyone can sign with an empty secret
+    raise SystemExit(f"Set {' and '.join(missing)}.\n\n{__doc__}")
+MODEL, SECRET, REPLY_URL = SETTINGS.values()
 
 APOLOGY = "Sorry, I could not finish that. Please ask again."
 

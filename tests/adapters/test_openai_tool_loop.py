@@ -34,6 +34,15 @@ def test_a_second_run_goes_on_with_the_conversation(model, tmp_path):
     assert model.requests[2].texts("tool")[0].endswith("+00:00")
 
 
+def test_without_a_key_it_stores_no_message_for_a_later_run_to_send(model, monkeypatch, tmp_path):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    monkeypatch.setattr(sys, "argv", [str(SCRIPT), "scripted", "A"])
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="OPENAI_API_KEY"):
+        runpy.run_path(SCRIPT, run_name="__main__")
+    assert not (tmp_path / "tool-loop.db").exists()
+
+
 def test_steering_joins_the_next_request_and_bad_calls_are_answered(model, open_chat):
     calls = [Call("current_time", "{malformed"), Call("current_time", {"zone": "Nowhere"}), Call("missing")]
     model.script(Reply("Let me see.", calls, during=(gate := Gate())))

@@ -122,6 +122,12 @@ def test_errors_are_status_codes(api):
     assert submit(api, "A").status_code == 202
 
 
+@pytest.mark.parametrize("body", ["{", "{}", r'{"attachments": "\ud800"}', '{"text": "A", "attachments": NaN}'])
+def test_a_malformed_body_is_an_error_like_any_other(api, body):
+    response = api.post("/messages", content=body, headers={"Content-Type": "application/json"})
+    assert (response.status_code, response.json()["code"]) == (422, "invalid_argument")
+
+
 def test_only_this_machine_and_its_own_pages_are_served(server, api):
     assert server.address.ip == "127.0.0.1"
     assert api.post("/pause", headers={"Origin": "https://elsewhere.example"}).status_code == 403

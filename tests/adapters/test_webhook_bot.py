@@ -2,13 +2,14 @@
 
 import hmac
 import json
+import runpy
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from tests.adapters.agents import MODEL
-from tests.adapters.serving import Server
+from tests.adapters.serving import EXAMPLES, Server
 from tests.support.model_server import Gate, Reply
 from tests.support.waiting import eventually
 
@@ -104,3 +105,9 @@ def test_replies_go_out_after_a_restart(model, service, bot):
         assert [deliver(server, "unposted", id) for id in "AD"] == [202, 202]
         assert service.wait("unposted", 2)[1][:2] == ("echo: D", ["D"])
     assert [request.user_texts for request in model.requests] == [["A"], ["B"], ["B", "C"], ["A", "D"]]
+
+
+def test_it_does_not_start_with_an_empty_secret(monkeypatch):
+    monkeypatch.setenv("WEBHOOK_SECRET", "")
+    with pytest.raises(SystemExit, match=r"Set .*WEBHOOK_SECRET"):
+        runpy.run_path(EXAMPLES / "webhook_bot.py")
