@@ -1,6 +1,5 @@
 """What is said to an ACP agent: messages and their attachments, and what it needs to be told beside them."""
 
-import json
 from base64 import b64encode
 from collections.abc import Sequence
 from urllib.parse import quote
@@ -8,7 +7,8 @@ from urllib.parse import quote
 from acp import schema
 
 from turnkeeper.agents._inline import is_inline, read_inline
-from turnkeeper.models.errors import Unsupported, storable
+from turnkeeper.agents._wording import as_line
+from turnkeeper.models.errors import Unsupported
 from turnkeeper.models.records import Attachment, Entry, Message
 
 Block = (
@@ -27,11 +27,6 @@ RECAP = (
     "An entry marked partial was cut short."
 )
 AGAIN = "Your work on the following was cut short, and part of it may be done. Check what is left, and finish it."
-APPROVED = "The following plan is approved. Carry it out."
-SUMMARIZE = (
-    "Summarize this conversation for a successor who will see nothing else: the goals, the decisions, "
-    "what is done and what is left. Use no tools, and reply with the summary alone."
-)
 
 
 def text(content: str) -> Block:
@@ -57,21 +52,14 @@ def recap(history: Sequence[Entry]) -> list[Block]:
             if history[0].role == "summary" and entry is not history[0]:
                 lines.append(_recapped(history[0]))
             break
-        lines.append(_recapped(entry))
-        room -= len(lines[-1])
+        if line := _recapped(entry):
+            lines.append(line)
+            room -= len(line)
     return [text("\n".join([RECAP, *reversed(lines), "[end of the record]\n\n"]))] if lines else []
 
 
 def _recapped(entry: Entry) -> str:
-    said = entry.text
-    if entry.message:
-        said += "".join(f"\n(attached: {each.name or 'a file'})" for each in entry.message.draft.attachments)
-    elif entry.role == "tool_call":
-        said += f" {entry.data}"
-    limit = TOOL_CHARACTERS if entry.role in ("tool_call", "tool_result") else RECAP_CHARACTERS // 2
-    # As JSON, so that a tool's output cannot pass for the user's words.
-    line = {entry.role: storable(said, limit)} | ({"partial": True} if entry.partial else {})
-    return json.dumps(line, ensure_ascii=False)
+    return as_line(entry, TOOL_CHARACTERS if entry.role in ("tool_call", "tool_result") else RECAP_CHARACTERS // 2)
 
 
 def _attached(attachment: Attachment, accepted: schema.PromptCapabilities) -> Block:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from pydantic_ai import BinaryContent, UserContent, UserPromptPart
 
 from turnkeeper.agents._inline import is_inline, read_inline
+from turnkeeper.agents._wording import mention
 from turnkeeper.models.errors import InvalidArgument
 from turnkeeper.models.records import Attachment, Draft
 
@@ -24,11 +25,6 @@ async def user_prompt(draft: Draft, open_attachment: OpenAttachment | None, *, r
             opened = await open_attachment(attachment)
         content.append(mention(attachment) if opened is None else opened)
     return UserPromptPart(content)
-
-
-def mention(attachment: Attachment) -> str:
-    known = (attachment.name, attachment.media_type, None if is_inline(attachment) else attachment.uri)
-    return f"[An attachment whose content is not included: {', '.join(filter(None, known)) or 'unnamed'}]"
 
 
 def _decoded(attachment: Attachment) -> UserContent | None:

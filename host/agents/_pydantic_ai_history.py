@@ -23,7 +23,7 @@ from pydantic_ai import (
 )
 from pydantic_ai.messages import repair_messages
 
-from turnkeeper.agents._pydantic_ai_attachments import OpenAttachment, mention, user_prompt
+from turnkeeper.agents._pydantic_ai_attachments import OpenAttachment, user_prompt
 from turnkeeper.models.checks import check_id
 from turnkeeper.models.errors import InvalidArgument
 from turnkeeper.models.records import Entry
@@ -62,18 +62,6 @@ async def to_messages(entries: Sequence[Entry], open_attachment: OpenAttachment 
         else:
             history.add(entry)
     return repair_messages([message for message in history.messages if message.parts])
-
-
-def to_text(entries: Sequence[Entry]) -> str:
-    """The history as one text, for a model that has neither the tools nor the files."""
-    lines = []
-    for entry in entries:
-        details = [mention(each) for each in entry.message.draft.attachments] if entry.message else []
-        if entry.role == "tool_call" and entry.data:
-            details.append(str(entry.data))
-        if text := " ".join(filter(None, [entry.text, *details])):
-            lines.append(f"{entry.role}: {text}")
-    return "\n\n".join(lines)
 
 
 class _History:

@@ -33,17 +33,15 @@ from pydantic_ai.models import Model
 from pydantic_core import to_json
 
 from turnkeeper.agents._pydantic_ai_attachments import OpenAttachment, user_prompt
-from turnkeeper.agents._pydantic_ai_history import REFUSED, entry_call_id, is_ours, stored, to_messages, to_text
+from turnkeeper.agents._pydantic_ai_history import REFUSED, entry_call_id, is_ours, stored, to_messages
 from turnkeeper.agents._pydantic_ai_models import brief_retries, can_stream, may_blame_input
 from turnkeeper.agents._pydantic_ai_services import HostServices
+from turnkeeper.agents._pydantic_ai_summary import summarize
+from turnkeeper.agents._wording import APPROVED
 from turnkeeper.models.errors import TurnStopped
 from turnkeeper.models.records import Effect
 from turnkeeper.runtime.turn import Turn
 
-SUMMARIZE = (
-    "Summarize the conversation that you are given, for an assistant that will go on with it and see nothing else. "
-    "Keep the user's goals and wishes, decisions, facts found, work done and work left. Reply with the summary alone."
-)
 NOT_RUN = "The user stopped the turn, so this call did not run."
 _STORED_ELSEWHERE = (UserPromptPart, ToolReturnPart, SystemPromptPart, CompactionPart)
 
@@ -76,10 +74,8 @@ class TurnRun:
 
     async def compact(self) -> None:
         await self._turn.take()
-        if conversation := to_text(await self._turn.history()):
-            summarizer = Agent(self._model, instructions=SUMMARIZE, capabilities=[brief_retries(self._model)])
-            result = await summarizer.run(conversation, infer_name=False)
-            await self._turn.record("summary", result.output)
+        if history := await self._turn.history():
+            await self._turn.record("summary", await summarize(self._turn, history, self._model))
 
     async def answer(self) -> None:
         await self._turn.take()
@@ -116,7 +112,7 @@ class TurnRun:
         entries = await turn.history()
         messages = await to_messages(entries, self._options.open_attachment)
         if turn.plan is not None and not any(entry.turn_id == turn.id and is_ours(entry) for entry in entries):
-            self._unstored_prompts = [UserPromptPart(f"This plan is approved. Carry it out.\n\n{turn.plan}")]
+            self._unstored_prompts = [UserPromptPart(f"{APPROVED}\n\n{turn.plan}")]
             messages.append(ModelRequest(list(self._unstored_prompts)))
         while messages and isinstance(messages[-1], ModelResponse):  # a retry answers again
             messages.pop()

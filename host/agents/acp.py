@@ -6,14 +6,10 @@ import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
-try:
+from turnkeeper.agents._extras import needs_extra
+
+with needs_extra("acp"):
     import acp
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "this adapter needs Turnkeeper's 'acp' extra: run `pip install '.[acp]'` in a clone, "
-        "or `pip install 'turnkeeper[acp] @ git+URL'` with the repository's URL",
-        name=error.name,
-    ) from error
 
 from turnkeeper.agents import _acp_prompts as prompts
 from turnkeeper.agents._acp_client import AgentClient, refusal
@@ -21,6 +17,7 @@ from turnkeeper.agents._acp_exchange import Exchange
 from turnkeeper.agents._acp_process import Options, SupervisedAgent
 from turnkeeper.agents._acp_recorder import Recorder
 from turnkeeper.agents._acp_session import AgentSession
+from turnkeeper.agents._wording import APPROVED, SUMMARIZE
 from turnkeeper.models.checks import check_seconds, check_type
 from turnkeeper.models.errors import InvalidArgument, TurnStopped, Unavailable, Unsupported
 from turnkeeper.models.limits import RestartPolicy
@@ -145,9 +142,9 @@ async def _converse(turn: Turn, history: list[Entry], client: AgentClient, sessi
     if turn.kind == "compact":
         if not history:
             return
-        prompt.append(prompts.text(prompts.SUMMARIZE))
+        prompt.append(prompts.text(SUMMARIZE))
     if turn.plan:
-        prompt += [prompts.text(prompts.APPROVED), prompts.text(turn.plan)]
+        prompt += [prompts.text(APPROVED), prompts.text(turn.plan)]
     if again:
         prompt.append(prompts.text(prompts.AGAIN))
     prompt += prompts.blocks([*again, *fresh], client.accepts)

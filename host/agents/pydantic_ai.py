@@ -5,21 +5,17 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
-try:
+from turnkeeper.agents._extras import needs_extra
+
+with needs_extra("pydantic-ai"):
     from pydantic_ai import UsageLimits
     from pydantic_ai.agent import AbstractAgent
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "this adapter needs Turnkeeper's 'pydantic-ai' extra: run `pip install '.[pydantic-ai]'` in a clone, "
-        "or `pip install 'turnkeeper[pydantic-ai] @ git+URL'` with the repository's URL",
-        name=error.name,
-    ) from error
 
 from turnkeeper.agents._pydantic_ai_attachments import OpenAttachment
 from turnkeeper.agents._pydantic_ai_models import launched_model, rate_limits_as_retries
 from turnkeeper.agents._pydantic_ai_run import Options, TurnRun
 from turnkeeper.models.checks import check_choice, check_type
-from turnkeeper.models.errors import InvalidArgument
+from turnkeeper.models.errors import InvalidArgument, Unsupported
 from turnkeeper.models.records import Effect
 from turnkeeper.runtime.runner import check_async_function
 from turnkeeper.runtime.turn import Agent, Turn
@@ -57,6 +53,8 @@ def adapt(
     async def adapted(turn: Turn) -> None:
         # What fails before the first `take()` leaves the input pending, so the setup comes first.
         model = await launched_model(turn, turn.launch)
+        if model is None and agent.model is None and agent.root_capability.get_model() is None:
+            raise Unsupported("no model is chosen; give the agent one, or name one in the host's Config")
         async with model or nullcontext():
             turn_deps = deps_for(turn) if deps_for else deps
             if deps_for and inspect.isawaitable(turn_deps):

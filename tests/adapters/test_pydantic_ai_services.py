@@ -2,6 +2,7 @@
 
 import pydantic_ai
 import pytest
+from pydantic_ai.capabilities import SelectModel
 
 from tests.adapters.agents import MODEL, assistant
 from tests.adapters.talk import ask, hold_of, lines, open_request
@@ -182,6 +183,18 @@ def test_a_choice_that_cannot_be_honoured_never_falls_back(model, open_host, cho
     message = chat.submit("A")
     assert next(iter(choice.values())) in hold_of(chat).cause
     assert (chat.message(message.id).state, model.requests) == ("handed_off", [])
+
+
+def test_with_no_model_from_anyone_the_message_stays_unsent(model, open_host):
+    chat = open_host(adapt(pydantic_ai.Agent())).session("chat")
+    message = chat.submit("A")
+    assert "no model is chosen" in hold_of(chat).cause
+    assert chat.message(message.id).state == "handed_off"
+
+
+def test_a_capability_may_choose_the_model(model, open_host):
+    agent = pydantic_ai.Agent(capabilities=[SelectModel(lambda _: MODEL)])
+    assert ask(open_host(adapt(agent)).session("chat"), "A").reply == "echo: A"
 
 
 @pytest.fixture
