@@ -15,7 +15,7 @@ from turnkeeper.models import commands
 from turnkeeper.models.errors import Forbidden, InvalidArgument, TurnStopped, Unavailable
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.operations import ReadHistory
-from turnkeeper.models.protocol import CallTool, Credential, FollowUp, History, Reply, Start, TurnCall
+from turnkeeper.models.protocol import CallTool, Credential, End, FollowUp, History, Reply, Start, TurnCall
 from turnkeeper.models.records import Message, Principal
 from turnkeeper.models.rules.permissions import stricter
 from turnkeeper.models.rules.requests import planning
@@ -70,7 +70,7 @@ class Services:
         return self._launcher.variables
 
     def redact(self, text: str) -> str:
-        """What a child process wrote, without any secret that the host knows. Safe on any thread."""
+        """An error, or what a child process wrote, without any secret that the host knows. Safe on any thread."""
         return self._launcher.secrets().redact_error(text)
 
     def check_settings(self, changes: dict[str, Any]) -> None:
@@ -80,6 +80,8 @@ class Services:
 
     def serve(self, call: TurnCall, reply: Reply | None) -> None:
         """The one way in for an agent's calls, on any thread."""
+        if type(call) is End and call.error:  # an agent's cached client may show the key of another turn
+            call = replace(call, error=self.redact(call.error))
         if type(call) in _SERVED_HERE:
             if reply:
                 self._bridge.post(self._begin_call, (call, reply))

@@ -192,3 +192,15 @@ def test_an_error_that_was_cut_inside_a_secret_shows_neither_part():
 
 def test_a_placeholder_key_does_not_garble_text():
     assert Secrets(["ollama", ""]).redact("run ollama") == "run ollama"
+
+
+def test_an_error_that_shows_the_key_of_an_earlier_turn_is_redacted(puppet, open_host, store):
+    def resolver(request):
+        return Resolution(Launch("main"), {"main": SECRET} if request.session_id == "earlier" else {})
+
+    host = open_host(resolver=resolver)
+    _, earlier = puppet.held(host.session("earlier"))
+    message, turn = puppet.held(host.session("later"))
+    turn.fail(ValueError(f"a cached client was refused with {earlier.credential('main')}"))
+    assert result_of(host.session("later"), message).turn.error.endswith(f"refused with {REDACTED}")
+    assert_clean(store=store)
