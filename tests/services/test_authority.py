@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from tests.behaviour.helpers import in_process
 from tests.services.support import open_request, result_of
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Forbidden, Principal, Tool, TurnkeeperError
@@ -79,6 +80,7 @@ def test_mode_permission_and_effect_decide_a_tool(host, puppet):
         assert hosts == own == OUTCOME[mode, permission], case
 
 
+@in_process
 def test_roles_add_up_whatever_the_pairing(host, puppet):
     for (name, (least, command)), role, paired in itertools.product(LEAST_ROLE.items(), ROLES, (True, False)):
         case = f"{name} {role} {paired}"
@@ -100,6 +102,7 @@ def test_roles_add_up_whatever_the_pairing(host, puppet):
 @pytest.mark.parametrize(
     ("paired", "ceiling", "joins"), [(True, "auto", True), (False, "auto", False), (True, "ask", False)]
 )
+@in_process
 def test_only_a_paired_principal_with_the_turns_permission_steers(host, chat, puppet, paired, ceiling, joins):
     chat.configure(permission="auto")
     _, turn = puppet.held(chat)

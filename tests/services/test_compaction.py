@@ -1,5 +1,6 @@
 import pytest
 
+from tests.behaviour.helpers import in_process
 from tests.services.support import ended, lines, result_of
 from turnkeeper import Busy, InvalidArgument, RetryLater
 from turnkeeper.testing import kill_actor
@@ -65,6 +66,7 @@ def test_input_waits_for_a_compaction_however_it_ends(host, chat, puppet, ending
     assert puppet.seen == ["A", "S", "Q"]
 
 
+@in_process
 def test_only_an_idle_session_is_compacted(chat, puppet):
     def assert_busy():
         with pytest.raises(Busy):

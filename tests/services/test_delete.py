@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.behaviour.helpers import in_process
 from tests.services.support import lines, open_request, result_of
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import NotFound, Settings, Snapshot, Tool, ToolContext, TurnStopped
@@ -72,6 +73,7 @@ def test_delete_cancels_a_running_tool(puppet, open_host):
     assert host.sessions() == []
 
 
+@in_process
 def test_waiters_and_subscribers_learn_of_the_delete(chat, puppet):
     message, _ = puppet.held(chat)
     with chat.events() as events:
@@ -85,6 +87,7 @@ def test_waiters_and_subscribers_learn_of_the_delete(chat, puppet):
     assert (seen.turn, seen.entries) == (None, ())
 
 
+@in_process
 def test_deleting_twice_or_what_was_never_stored_does_nothing(host, chat, puppet):
     chat.delete()
     chat.pause()

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.behaviour.helpers import in_process
 from tests.services.support import ended, hold_of, open_request, result_of
 from tests.support.puppet import ROOT
 from tests.support.waiting import PATIENCE, eventually
@@ -46,6 +47,7 @@ def test_an_approved_plan_runs_once_ahead_of_the_queue_that_waited(chat, puppet,
     assert (chat.snapshot().turn, len(puppet.starts)) == (None, 3)
 
 
+@in_process
 def test_a_rejected_plan_never_runs_and_frees_the_queue(chat, puppet):
     request = proposed(chat, puppet)
     queued = chat.submit("Try another way", when_busy="steer")
@@ -66,6 +68,7 @@ def test_a_plan_needs_its_mode_and_some_text(chat, puppet):
     assert chat.snapshot().requests == ()
 
 
+@in_process
 def test_a_plan_gets_no_more_than_its_approvers_ceiling(host, chat, puppet):
     chat.configure(permission="auto")
     request = proposed(chat, puppet)
@@ -78,6 +81,7 @@ def test_a_plan_gets_no_more_than_its_approvers_ceiling(host, chat, puppet):
         chat.answer(request.id, True, permission="auto")
 
 
+@in_process
 def test_tightening_the_session_tightens_a_plan_that_waits(chat, puppet):
     chat.configure(permission="auto")
     request = proposed(chat, puppet)
@@ -88,6 +92,7 @@ def test_tightening_the_session_tightens_a_plan_that_waits(chat, puppet):
     assert puppet.next_turn().get("permission") == "ask"
 
 
+@in_process
 def test_a_new_proposal_replaces_the_open_one(chat, puppet):
     chat.configure(mode="plan")
     _, turn = puppet.held(chat)
@@ -119,6 +124,7 @@ def test_a_proposal_outlives_a_failed_turn_and_makes_the_session_busy(chat, pupp
 
 
 @pytest.mark.parametrize("approved", [False, True])
+@in_process
 def test_clearing_the_queue_drops_a_plan_that_has_not_begun(chat, puppet, approved):
     request = proposed(chat, puppet)
     chat.pause()

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.behaviour.helpers import in_process
 from tests.services.support import open_request, result_of
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import (
@@ -33,6 +34,7 @@ def assert_settled(session, request, state):
     assert (raised.value.reason, session.snapshot().requests) == ("settled", ())
 
 
+@in_process
 def test_an_early_and_a_late_client_see_the_same_request(host, chat, puppet):
     _, turn = puppet.held(chat)
     with chat.events() as early:
@@ -55,6 +57,7 @@ def test_an_early_and_a_late_client_see_the_same_request(host, chat, puppet):
     assert approved.result(PATIENCE) is True
 
 
+@in_process
 def test_two_racing_answers_settle_a_request_once(host, chat, puppet):
     _, turn = puppet.held(chat)
     start = threading.Barrier(2)
@@ -171,6 +174,7 @@ def test_questions_take_options_several_of_them_free_text_or_a_skip(chat, puppet
         assert chat.answer(request.id, given).answer == expected
 
 
+@in_process
 def test_an_answer_that_does_not_fit_leaves_the_request_open(chat, puppet):
     _, turn = puppet.held(chat)
     turn.begin("ask", QUESTIONS), turn.begin("approve", "bash")
@@ -195,6 +199,7 @@ def test_an_answer_that_does_not_fit_leaves_the_request_open(chat, puppet):
     assert chat.snapshot().requests == (question, tool)
 
 
+@in_process
 def test_a_remembered_tool_stays_allowed_in_its_session_until_it_is_taken_back(host, chat, puppet, open_host):
     _, turn = puppet.held(chat)
     turn.begin("approve", "bash")
@@ -211,6 +216,7 @@ def test_a_remembered_tool_stays_allowed_in_its_session_until_it_is_taken_back(h
     assert turn.approve("bash", timeout=0) is False
 
 
+@in_process
 def test_an_owner_who_agrees_with_an_earlier_answer_is_still_remembered(host, chat, puppet):
     _, turn = puppet.held(chat)
     turn.begin("approve", "bash")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.behaviour.helpers import in_process
 from tests.services.support import lines, open_request, result_of
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import (
@@ -138,6 +139,7 @@ def test_every_failure_is_typed_readable_and_leaves_a_valid_transcript(chat, pup
 
 
 @pytest.mark.parametrize("name", ["wait_async", "wait_sync", "stubborn"])
+@in_process
 def test_a_tool_that_outlasts_its_timeout_is_cancelled(chat, puppet, workshop, name):
     _, turn = puppet.held(chat)
     with pytest.raises(ToolFailed, match="no result within") as raised:
@@ -230,6 +232,7 @@ def test_an_agent_that_ignores_abort_cannot_start_a_tool(chat, puppet, workshop)
     assert workshop.ran == []
 
 
+@in_process
 def test_a_plain_wrapper_around_an_async_function_is_awaited(puppet, open_host, workshop):
     chat = open_host(tools=[Tool(lambda: workshop.wait_async(), name="wrapped", effect="read")]).session("chat")
     workshop.gate.open()

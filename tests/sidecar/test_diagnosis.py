@@ -6,7 +6,7 @@ import pytest
 
 from tests.sidecar.common import QUICK, child, restarted, run, sidecar
 from tests.support.waiting import PATIENCE, eventually
-from turnkeeper import Host, Sidecar, Unavailable, Unsupported
+from turnkeeper import Host, Limits, Sidecar, Unavailable, Unsupported
 from turnkeeper.testing import kill_actor
 
 WORKING = "async def agent(turn): await turn.take(); turn.emit('ok')"
@@ -16,10 +16,10 @@ WORKING = "async def agent(turn): await turn.take(); turn.emit('ok')"
 def refusal(store):
     """Why a host would not open. It must leave no process, and the store free."""
 
-    def refusal(agent):
+    def refusal(agent, **options):
         before = psutil.Process().children()
         with pytest.raises(Unavailable) as raised:
-            Host(store, agent)
+            Host(store, agent, **options)
         assert psutil.Process().children() == before
         Host(store, idle).close()
         return str(raised.value)
@@ -83,7 +83,8 @@ def test_a_silent_child_misses_its_deadline(refusal):
 
 
 def test_a_child_that_closes_stdout_is_not_waited_for(refusal):
-    assert "closed its stdout" in refusal(Sidecar(command=["sh", "-c", "exec sleep 600 >&-"]))
+    mute = Sidecar(command=["sh", "-c", "exec sleep 600 >&-"])
+    assert "closed its stdout" in refusal(mute, limits=Limits(abort_grace=0))
 
 
 def test_an_import_error_after_an_upgrade_is_not_tried_again(open_host, tmp_path):
