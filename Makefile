@@ -4,6 +4,8 @@ SOURCES := $(sort $(shell find host actors runtime supervision models -type f -n
 # A strict editable install links file by file, so it is redone when the list of files changes.
 LINKED := .venv/linked-$(firstword $(shell echo $(SOURCES) | cksum))
 EDITABLE := --config-settings editable_mode=strict
+# The tests start hundreds of interpreters, each of which would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-integrations test-postgres chaos bench lint format check-install venv clean
 

@@ -16,7 +16,7 @@ from turnkeeper.models.errors import StoreError, TurnkeeperError, Unavailable
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.notices import Streamed
 from turnkeeper.models.operations import Load, Loaded, Query
-from turnkeeper.models.protocol import Append, Emit
+from turnkeeper.models.protocol import Append, Emit, Renew
 from turnkeeper.models.rows import SessionRow
 from turnkeeper.models.rules import Decision, Missing, Pending, State, decide
 from turnkeeper.models.rules.permissions import has_role
@@ -105,7 +105,7 @@ class SessionActor(Actor):
 
     def _no_room(self, call: Call) -> bool:
         if call.reply is None or type(call.command) in (Wait, Halt):
-            return False
+            return type(call.command) is Renew  # the one notice that can be repeated without end, and dropped
         self._deferred = deque(each for each in self._deferred if not each.done)
         counted = sum(each.reply is not None and type(each.command) is not Wait for each in self._deferred)
         return counted + len(self._stalled) >= self._commons.env.limits.pending_calls
