@@ -122,7 +122,10 @@ def test_errors_are_status_codes(api):
     assert submit(api, "A").status_code == 202
 
 
-@pytest.mark.parametrize("body", ["{", "{}", r'{"attachments": "\ud800"}', '{"text": "A", "attachments": NaN}'])
+@pytest.mark.parametrize(
+    "body",
+    ["{", "{}", r'{"attachments": "\ud800"}', '{"attachments": NaN}', r'{"text": "A", "attachments": ["\ud800"]}'],
+)
 def test_a_malformed_body_is_an_error_like_any_other(api, body):
     response = api.post("/messages", content=body, headers={"Content-Type": "application/json"})
     assert (response.status_code, response.json()["code"]) == (422, "invalid_argument")
