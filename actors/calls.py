@@ -113,4 +113,5 @@ class PendingCalls:
             if call.deadline > now:
                 self._arm_sweep(call.deadline - now)
                 return
-            self.abandon(call, Unavailable(f"the store did not answer within {self._call_timeout:g} s"))
+            cause = f" ({self._link.away})" if self._link.away else ""
+            self.abandon(call, Unavailable(f"the store did not answer within {self._call_timeout:g} s{cause}"))

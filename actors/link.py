@@ -8,6 +8,7 @@ from turnkeeper.models.errors import StoreAway
 from turnkeeper.models.operations import Change, Operation
 from turnkeeper.models.protocol import Reply
 from turnkeeper.supervision.dispatcher import Dispatcher
+from turnkeeper.supervision.log import log_failure
 from turnkeeper.supervision.supervisor import Child
 
 # A batch of large drafts would keep every other session waiting, and swell the write-ahead log.
@@ -45,6 +46,8 @@ class StoreLink:
         self._waiting: deque[Job] = deque()
         self._batch: list[Job] | None = None
         self._flush_posted = False
+        self.away: str | None = None
+        """Why the store cannot be reached, while it cannot."""
 
     def submit(self, operation: Operation, done: Reply) -> Job:
         job = Job(operation, done)
@@ -105,9 +108,12 @@ class StoreLink:
     def _finish(self, answer: tuple[list[Job], list[Any]]) -> None:
         batch, outcomes = answer
         if batch is self._batch and isinstance(outcomes[0], StoreAway):
+            if self.away is None:
+                log_failure("the store cannot be reached, and is tried until it can", outcomes[0])
+            self.away = str(outcomes[0])
             self._dispatcher.later(RECONNECT_AFTER, (self._send, batch))  # the core lives, so no budget is spent
         elif batch is self._batch:
-            self._batch = None
+            self._batch = self.away = None
             for job, outcome in zip(batch, outcomes, strict=True):
                 job.done(outcome)
             self._post_flush()

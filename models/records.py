@@ -138,7 +138,7 @@ class Entry(Record, frozen=True):
 
 
 class Hold(Record, frozen=True):
-    """Why a session starts no turn. `cause` is the error behind `failing`, `backoff` or `unavailable`."""
+    """Why a session starts no turn. `cause` is the error behind `failing` or `backoff`."""
 
     reason: HoldReason
     until: datetime | None = None

@@ -24,6 +24,13 @@ def check_async_function(name: str, function: object, argument: str) -> None:
         raise InvalidArgument(f"{name} must take the {argument} as its one argument: {error}") from None
 
 
+def _sole_cause(error: BaseException) -> BaseException:
+    """A task group wraps even a single error, in words that say nothing about it."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    return error
+
+
 class Runner:
     """`send` may be called on any thread; all else happens on the bridge's loop.
 
@@ -79,16 +86,18 @@ class Runner:
         try:
             await self._agent(turn)
             end = End(run, "completed")
-        except RetryLater as error:
-            end = End(run, "retry", describe(error), error.after)
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:  # SystemExit too: an agent must not end the loop that others share
             if isinstance(error, asyncio.CancelledError) and self._runs[run][1].cancelling():
                 raise
-            end = End(run, "failed", describe(error))
-            if not (turn._stopping or isinstance(error, TurnStopped)):
-                log_failure(f"the agent failed in turn {turn.id}", error)
+            cause = _sole_cause(error)
+            if isinstance(cause, RetryLater):
+                end = End(run, "retry", describe(cause), cause.after)
+            else:
+                end = End(run, "failed", describe(cause))
+                if not (turn._stopping or isinstance(cause, TurnStopped)):
+                    log_failure(f"the agent failed in turn {turn.id}", cause)
         finally:
             del self._runs[run]
             turn._notify(stopping=True)

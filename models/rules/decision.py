@@ -58,6 +58,7 @@ class Decision:
     results: tuple[Result, ...] = ()
     used_stream = False
     erase = False
+    _cancelled: tuple[Message, ...] = ()
     _drop_chunks = False
     _size = 0
 
@@ -187,8 +188,7 @@ class Decision:
     def cancel(self, row: MessageRow, reason: CancelReason) -> Message:
         row = self.put_message(replace(row, state="cancelled", reason=reason, finished_at=self.now))
         message = row.message(self.state.drafts.pop(row.id))
-        turn = self.state.turn.info() if row.turn_id and self.state.turn else None
-        self.results += (Result(self.session.id, (message,), turn, None),)
+        self._cancelled += (message,)
         return message
 
     def take_stream(self) -> str:
@@ -222,6 +222,9 @@ class Decision:
         elif isinstance(reply, TurnRow):
             reply = (state.turn or reply).info()
         self.reply = reply
+        for message in self._cancelled:
+            had_it = [turn.info() for turn in (state.turn, state.last_turn) if turn and turn.id == message.turn_id]
+            self.results += (Result(session.id, (message,), had_it[0] if had_it else None, None),)
 
         session.queue_length = len(state.queue)
         session.running = state.turn is not None and state.turn.status == "running"

@@ -30,7 +30,10 @@ def end_backoff(decision: Decision) -> None:
 
 
 def _start_next(decision: Decision) -> None:
-    state, session, epoch = decision.state, decision.session, decision.env.epoch
+    state, session, env = decision.state, decision.session, decision.env
+    epoch = env.epoch
+    if env.closing and env.shared and not env.auto_resume and state.queue and session.owner == epoch:
+        session.restart_held = True  # or a host that watches would run the queue before any takeover
     waiting = state.turn or (state.requests and state.plan("approved"))
     if session.paused or session.hold or not (waiting or (state.queue and not session.restart_held)):
         session.blocked = None

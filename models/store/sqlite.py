@@ -61,7 +61,13 @@ class SqliteConnection(Connection):
         return Unavailable(f"the store refused an operation with {type(error).__name__}")
 
     def scrub(self) -> None:
-        self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        # Every session would wait for as long as this waits for a reader, such as a backup.
+        (patience,) = self.execute("PRAGMA busy_timeout").fetchone()
+        self.execute("PRAGMA busy_timeout = 0").fetchall()
+        try:
+            self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        finally:
+            self.execute(f"PRAGMA busy_timeout = {patience}").fetchall()
 
 
 class SqliteFile:

@@ -314,3 +314,19 @@ def test_a_backoff_that_ran_out_while_no_host_was_open_rejects_nothing(open_host
     eventually(lambda: until is None or datetime.now(UTC) > until)
     chat = open_host(agent).session("chat")
     assert reply(chat, chat.submit("B", when_busy="reject").id) == "echo: B"
+
+
+def test_an_error_that_a_task_group_wraps_counts_as_itself(open_host):
+    errors = [RetryLater(after=0), ValueError("no such model")]
+
+    async def request():
+        raise errors.pop(0)
+
+    async def agent(turn):
+        await turn.take()
+        async with asyncio.TaskGroup() as group:
+            group.create_task(request())
+
+    chat = open_host(agent).session("chat")
+    turn = chat.wait(chat.submit("A").id, PATIENCE).turn
+    assert (turn.starts, turn.error) == (2, "ValueError: no such model")

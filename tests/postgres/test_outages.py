@@ -58,7 +58,7 @@ def test_a_host_that_is_cut_off_cancels_its_agents_and_goes_on_afterwards(own_se
     assert turn.cancelled.wait(PATIENCE)
     with pytest.raises(TurnStopped):
         turn.take()
-    with pytest.raises((Unavailable, OutcomeUnknown)):
+    with pytest.raises((Unavailable, OutcomeUnknown), match="connection"):
         chat.submit("C", id="C")
     puppet.autoplay()
     own_server.start()

@@ -147,3 +147,16 @@ def test_a_rebuilt_actor_that_another_host_overtakes_does_not_start_its_run_agai
     assert here.session("chat").wait(a.id, PATIENCE).turn.status == "interrupted"
     assert overtaken.is_set()
     assert starts == [a.turn_id]
+
+
+def test_a_closing_hosts_queue_is_held_even_where_another_host_watches(open_host, watch):
+    agent = ScriptedAgent()
+    gate = agent.hold("A")
+    leaving, staying = open_host(agent), open_host(agent)
+    for text in "AB":
+        leaving.session("chat").submit(text)
+    gate.reached()
+    watcher = watch(staying.session("chat"))
+    leaving.close(grace=0)
+    seen = watcher.until(lambda snapshot: snapshot.last_turn and snapshot.hold)
+    assert (seen.hold.reason, [message.text for message in seen.queue]) == ("restart", ["B"])

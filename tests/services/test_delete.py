@@ -1,4 +1,6 @@
+import sqlite3
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -6,7 +8,8 @@ import pytest
 from tests.behaviour.helpers import in_process
 from tests.services.support import lines, open_request, result_of
 from tests.support.waiting import PATIENCE, eventually
-from turnkeeper import NotFound, Settings, Snapshot, Tool, ToolContext, TurnStopped
+from turnkeeper import Host, Limits, NotFound, Settings, Snapshot, Tool, ToolContext, TurnStopped
+from turnkeeper.testing import ScriptedAgent
 
 PRIVATE = "for-no-one-else"
 
@@ -97,3 +100,15 @@ def test_deleting_twice_or_what_was_never_stored_does_nothing(host, chat, puppet
     assert host.sessions() == []
     puppet.autoplay()
     assert result_of(chat, chat.submit("other text", id="1")).reply == "echo: other text"
+
+
+def test_delete_does_not_wait_for_a_reader_of_the_file(tmp_path):
+    path = tmp_path / "agent.db"
+    # The timeout is just below the time for which SQLite would wait.
+    with Host(path, ScriptedAgent(), limits=Limits(call_timeout=4.5)) as host, closing(sqlite3.connect(path)) as reader:
+        chat = host.session("chat")
+        chat.wait(chat.submit("A").id, PATIENCE)
+        reader.execute("BEGIN")
+        reader.execute("SELECT * FROM entry").fetchall()
+        chat.delete()
+        assert host.sessions() == []
