@@ -41,6 +41,7 @@ async def screenshot() -> str:
         await chat.abort(queue="clear")
     # Rich links to a font on the web. A README should load nothing, so the reader's own fonts are used.
     svg = re.sub(r"@font-face \{.*?\}\s*", "", svg, flags=re.DOTALL)
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)  # or librsvg drops each line's indent
     return svg.replace("Fira Code,", "Fira Code, Menlo, Consolas, DejaVu Sans Mono,")
 
 
