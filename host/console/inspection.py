@@ -12,6 +12,8 @@ from turnkeeper import Entry, Inspector, SessionInfo, Snapshot, Trace, TurnInfo
 from turnkeeper.console import wording
 from turnkeeper.console.wording import inert, one_line
 
+PAGE = 1000
+
 _STYLES = {
     "running": "green",
     "completed": "green",
@@ -31,7 +33,7 @@ def print_json(console: Console, data: object) -> None:
 
 def all_sessions(inspector: Inspector) -> list[SessionInfo]:
     found: list[SessionInfo] = []
-    while page := inspector.sessions(after=found[-1].id if found else None, limit=1000):
+    while page := inspector.sessions(after=found[-1].id if found else None, limit=PAGE):
         found += page
     return found
 

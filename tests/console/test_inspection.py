@@ -7,6 +7,7 @@ import pytest
 
 from tests.console.command import HOSTILE, SHOWN, turnkeeper
 from turnkeeper import Attachment, Draft, Host, Inspector
+from turnkeeper.console import inspection
 from turnkeeper.testing import ScriptedAgent
 
 READERS = [["sessions"], ["show", "chat"], ["trace", "chat", "A"], ["check"], ["backup", "copy.db"]]
@@ -31,9 +32,10 @@ def busy(open_host):
     return chat
 
 
-def test_sessions_lists_every_page(open_host, store):
+def test_sessions_lists_every_page(open_host, store, monkeypatch):
+    monkeypatch.setattr(inspection, "PAGE", 2)
     host = open_host(ScriptedAgent())
-    ids = [f"s{number:04}" for number in range(1002)]
+    ids = [f"s{number:04}" for number in range(5)]
     for id in ids:
         host.session(id).pause()
     assert [each["id"] for each in json.loads(turnkeeper("sessions", store, "--json").stdout)] == ids
