@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import Any, ClassVar, Literal
 
-from textual.app import App, ComposeResult, SystemCommand
+from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalGroup
 from textual.reactive import var
@@ -15,6 +15,7 @@ from textual.widgets import Footer
 from turnkeeper import AsyncHost, ChildStatus, Event, TurnkeeperError
 from turnkeeper.console import status
 from turnkeeper.console.composer import Composer
+from turnkeeper.console.ordered_keys import OrderedKeysApp
 from turnkeeper.console.queue_model import QueueModel
 from turnkeeper.console.queue_view import QueueRow, QueueView
 from turnkeeper.console.request_view import RequestView
@@ -32,7 +33,7 @@ A queued message can be moved, edited, removed, or sent now.
 """
 
 
-class ChatApp(App[None]):
+class ChatApp(OrderedKeysApp):
     """A client of an open `host`, showing one session at a time."""
 
     TITLE = "turnkeeper chat"
@@ -79,6 +80,10 @@ class ChatApp(App[None]):
         self._queue = QueueView()
         self._composer = Composer(self._submit)
         self.model = QueueModel(host.session(session_id), self._composer, self._tell)
+
+    @property
+    def unsent(self) -> str:
+        return self._composer.text
 
     def compose(self) -> ComposeResult:
         yield from (self._top_line, self._transcript, self._request_slot, self._notices, self._queue, self._composer)
@@ -134,7 +139,8 @@ class ChatApp(App[None]):
         """However fast events come, the screen is drawn once a frame."""
         if not self._stale:
             self._stale = True
-            self.set_timer(FRAME, self._draw)
+            # Not `set_timer`, which drops a timer that starts late: the screen would never be drawn again.
+            asyncio.get_running_loop().call_later(FRAME, self.call_later, self._draw)
 
     async def _draw(self) -> None:
         if not self.is_running:
@@ -175,10 +181,10 @@ class ChatApp(App[None]):
             except TurnkeeperError as error:
                 self._tell(str(error))
 
-        self.run_worker(told())
+        self.run_worker(told(), group="calls")
 
     def _submit(self, when_busy: Literal["queue", "steer"]) -> None:
-        self.run_worker(self.model.submit(when_busy))
+        self.run_worker(self.model.submit(when_busy), group="calls")
         self._transcript.follow()
 
     def on_queue_row_chosen(self, chosen: QueueRow.Chosen) -> None:
@@ -189,7 +195,7 @@ class ChatApp(App[None]):
 
     def on_composer_left_upwards(self) -> None:
         if self._queue.children:
-            self._queue.children[-1].focus()
+            self.screen.set_focus(self._queue.children[-1])
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         snapshot = self.model.snapshot
@@ -205,6 +211,11 @@ class ChatApp(App[None]):
             "answer": self._request is not None,
         }
         return possible.get(action, True) or None
+
+    async def action_quit(self) -> None:
+        """Let the host answer first: until it has, a message that was sent or taken back is nowhere else."""
+        await asyncio.gather(*(worker.wait() for worker in self.workers if worker.group == "calls"))
+        self.exit()
 
     def action_stop(self) -> None:
         self._call(self.model.stop)

@@ -14,6 +14,7 @@ from turnkeeper import AsyncHost, InvalidArgument, Unsupported
 from turnkeeper.console import tour
 from turnkeeper.console.agent_choice import AgentChoice
 from turnkeeper.console.app import ChatApp
+from turnkeeper.console.wording import inert
 
 
 class LoggingChatApp(ChatApp):
@@ -45,6 +46,8 @@ def run_chat(store: str, choice: AgentChoice, session_id: str, *, sidecar: bool,
                 await app.run_async()
             finally:
                 await host.close(grace=0)  # whoever quits does not want to wait; the turn can be retried
+                if app.unsent.strip():
+                    print(f"Not sent:\n{inert(app.unsent)}", file=terminal)
             return app.return_code or 0
 
     with _terminal_for_textual_alone(log or os.devnull) as terminal:

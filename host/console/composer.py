@@ -39,11 +39,8 @@ class Composer(TextArea):
         self.move_cursor(self.document.end)
 
     def on_key(self, event: events.Key) -> None:
-        # Not bindings: those run later, when the keys of a fast typist may already have changed the text.
         if event.key == "enter":
             self._send("queue")
-        elif event.key == "ctrl+s":
-            self.action_send_now()
         elif event.key in ("ctrl+j", "shift+enter"):
             self.replace("\n", *self.selection, maintain_selection_offset=False)
         elif event.key == "tab" and self.suggestion:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, cast
 
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
@@ -11,6 +12,7 @@ from textual.message import Message
 from textual.widgets import Button, Label
 
 from turnkeeper.console.composer import Composer
+from turnkeeper.console.fitted_label import FittedLabel
 from turnkeeper.console.queue_model import Action, Row
 from turnkeeper.console.wording import message_line
 
@@ -22,6 +24,13 @@ _ACTIONS: tuple[tuple[Action, str, str, str], ...] = (
     ("send_now", "Send now", "Send now", "s"),
     ("remove", "Remove", "Remove", "x,delete"),
 )
+
+
+class RowButton(Button):
+    def on_click(self, event: events.Click) -> None:
+        if event.chain > 1:  # the first click of the two has moved another row under the pointer
+            event.prevent_default()
+            self.query_ancestor(QueueRow).action_leave()
 
 
 class QueueRow(Horizontal, can_focus=True, can_focus_children=False):
@@ -40,9 +49,9 @@ class QueueRow(Horizontal, can_focus=True, can_focus_children=False):
 
     def __init__(self, row: Row) -> None:
         super().__init__()
-        self._text, self._status = Label(classes="text"), Label(classes="status")
+        self._text, self._status = Label(classes="text"), FittedLabel(classes="status")
         self._buttons = {
-            action: Button(label, name=action, classes=action, compact=True, tooltip=None if label == name else name)
+            action: RowButton(label, name=action, compact=True, tooltip=None if label == name else name)
             for action, name, label, _ in _ACTIONS
         }
         self.show(row)
@@ -53,7 +62,7 @@ class QueueRow(Horizontal, can_focus=True, can_focus_children=False):
     def show(self, row: Row) -> None:
         self.row = row
         self._text.update(Content(message_line(row.message)))
-        self._status.update(row.status)
+        self._status.show(Content(row.status))
         for action, button in self._buttons.items():
             button.disabled = action not in row.actions
 
@@ -67,6 +76,8 @@ class QueueRow(Horizontal, can_focus=True, can_focus_children=False):
 
     def action_act(self, action: Action) -> None:
         self.post_message(self.Chosen(action, self.row.message.id))
+        if action in ("edit", "remove"):
+            self.action_leave()  # without waiting for the host, since the next keys are text
 
     def action_step(self, by: int) -> None:
         rows = list(self.screen.query(QueueRow))

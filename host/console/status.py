@@ -7,9 +7,10 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, VerticalGroup
 from textual.content import Content
 from textual.reactive import reactive
-from textual.widgets import Button, Label, Static
+from textual.widgets import Button, Static
 
 from turnkeeper import ChildStatus, Snapshot
+from turnkeeper.console.fitted_label import FittedLabel
 from turnkeeper.console.wording import MUTED, counted, hold_text, one_line
 
 RESUMABLE = ("paused", "backoff", "stopped", "failing", "restart")
@@ -59,9 +60,9 @@ class Notices(VerticalGroup):
 
 class TopLine(Horizontal):
     def compose(self) -> ComposeResult:
-        yield Label(id="session")
-        yield Label(id="activity")
-        yield Label(id="health")
+        yield FittedLabel(id="session")
+        yield FittedLabel(id="activity")
+        yield FittedLabel(id="health")
 
     def show(self, session_id: str, snapshot: Snapshot, children: list[ChildStatus]) -> None:
         settings = snapshot.settings
@@ -78,9 +79,7 @@ class TopLine(Horizontal):
             "health": Content("  ").join(map(_health, children)),
         }
         for id, content in parts.items():
-            label = self.query_one(f"#{id}", Label)
-            if not (isinstance(label.content, Content) and content.is_same(label.content)):
-                label.update(content)
+            self.query_one(f"#{id}", FittedLabel).show(content)
 
 
 def _activity(snapshot: Snapshot) -> Content:

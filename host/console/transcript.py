@@ -65,7 +65,7 @@ class Transcript(Widget):
     def append(self, entries: Iterable[Entry]) -> None:
         self._paragraphs[self._stored :] = _of_entries(entries)
         self._stored = len(self._paragraphs)
-        self.refresh()
+        self._move_to(self._top)
 
     def stream(self, reply: str) -> None:
         self._paragraphs[self._stored :] = [Paragraph(""), *_split(f"{reply}▍", role="assistant")] if reply else []
@@ -101,8 +101,13 @@ class Transcript(Widget):
 
     def _move_to(self, top: Place | None) -> None:
         self._top = top if top and top < self._last_top() else None
-        self.border_subtitle = "more below: ctrl+end" if self._top else None
+        self.border_subtitle = f"{self._place_in_words(self._top)}. ctrl+end goes to the end" if self._top else None
         self.refresh()
+
+    def _place_in_words(self, top: Place) -> str:
+        last_seen, _ = max(islice(self._places(top), self.size.height), default=top)
+        below = sum(bool(each.role) for each in self._paragraphs[last_seen + 1 :])
+        return f"{below:,} more below" if below else "More below"
 
     def _last_top(self) -> Place:
         if not self._paragraphs:

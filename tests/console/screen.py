@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 
+from textual import events
 from textual.widgets import Button
 
 from tests.support.waiting import PATIENCE
@@ -40,7 +41,6 @@ class Screen:
         self.host, self.app, self.pilot = host, app, pilot
         self.chat = host.session("chat")
         self.composer = app.query_one(Composer)
-        self.press = pilot.press
 
     @property
     def text(self):
@@ -51,6 +51,15 @@ class Screen:
         """The text at the start of each queued row, from top to bottom."""
         lines = [line for line in self.text.splitlines() if "Send now  Remove" in line]
         return [line.strip("│ ").split("   ")[0] for line in lines]
+
+    async def press(self, *keys):
+        """In one burst, as a slow link delivers them."""
+        for key in keys:
+            self.app.post_message(events.Key("space", " ") if key in (" ", "space") else events.Key(key, None))
+        posted = asyncio.Event()
+        self.app.call_later(posted.set)
+        await posted.wait()
+        await self.app.typed.join()
 
     async def shows(self, *texts):
         await until(lambda: all(text in self.text for text in texts), lambda: f"{texts} not in\n{self.text}")
@@ -77,12 +86,15 @@ class Screen:
         return {button.name for button in row.query(Button) if not button.disabled}
 
     async def click(self, label, on=""):
-        """Click where `label` is drawn, on the last line that also has `on`."""
+        await self.pilot.click(offset=await self.find(label, on))
+
+    async def find(self, label, on=""):
+        """Where `label` is drawn, on the last line that also has `on`."""
         await self.shows(label, on)
         await self.pilot.pause()
         lines = self.text.splitlines()
         y = max(y for y, line in enumerate(lines) if label in line and on in line)
-        await self.pilot.click(offset=(lines[y].rindex(label), y))
+        return lines[y].rindex(label), y
 
 
 @asynccontextmanager

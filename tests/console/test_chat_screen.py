@@ -11,7 +11,7 @@ from textual.events import MouseScrollUp
 from tests.console.command import HOSTILE
 from tests.console.screen import deaf_agent, opened, until
 from turnkeeper import Attachment, Draft, Question, RestartPolicy
-from turnkeeper.console import transcript
+from turnkeeper.console import app, transcript
 from turnkeeper.console.tour import Tour
 from turnkeeper.testing import ScriptedAgent, kill_actor
 
@@ -191,8 +191,7 @@ async def test_markup_and_escapes_are_text_everywhere(store):
         await screen.press("ctrl+n")
         await shown_times(7, "The last turn failed")
 
-        await screen.press("ctrl+o")
-        await screen.press(*"[/b]", "enter")
+        await screen.press("ctrl+o", *"[/b]", "enter")
         await screen.shows("turnkeeper  [/b]")
 
 
@@ -211,8 +210,10 @@ async def test_a_long_session_lays_out_only_what_is_seen():
         await screen.shows("entry 9999.")
         await screen.press(*["pageup"] * 12)  # past the page that came with the snapshot
         await screen.shows("entry 9890.", "more below")
+        below = 10_000 - int(re.findall(r"entry (\d+)", screen.text)[-1])  # the last of them is the echo
+        await screen.shows(f" {below} more below")
         await chat.wait((await chat.submit("news")).id)
-        await screen.pilot.pause()
+        await screen.shows(f" {below + 2} more below")
         assert "entry 9890." in screen.text
         await screen.press("ctrl+home")
         await screen.shows("the beginning", "entry 0.")
@@ -224,6 +225,13 @@ async def test_a_long_session_lays_out_only_what_is_seen():
         view.post_message(MouseScrollUp(view, 1, 1, 0, 0, 0, False, False, False))
         await screen.lacks("echo: news")
     assert transcript._wrapped.cache_info().misses < 400
+
+
+async def test_a_frame_that_is_already_late_is_still_drawn(store, monkeypatch):
+    monkeypatch.setattr(app, "FRAME", 1e-9)
+    async with opened(store, ScriptedAgent()) as screen:
+        await screen.send("go")
+        await screen.shows("echo: go")
 
 
 async def test_the_screenshot_shows_the_queue_and_loads_nothing():

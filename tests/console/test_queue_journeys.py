@@ -1,10 +1,13 @@
 """The queue as it is rendered at 80x24, by mouse and by keyboard."""
 
+import asyncio
+
 import pytest
-from textual.events import Paste
+from textual.events import MouseDown, MouseUp, Paste
 
 from tests.console.screen import deaf_agent, opened, until
 from turnkeeper import Attachment, Draft, Limits
+from turnkeeper.console.queue_view import QueueRow
 from turnkeeper.testing import ScriptedAgent
 
 pytestmark = pytest.mark.anyio
@@ -119,3 +122,73 @@ async def test_the_composer_takes_new_lines_pastes_and_completions(store, tmp_pa
         await screen.press("enter")
         await screen.shows("echo:")
         assert agent.seen == ["@notes.md\na\nb\\x1b[2J"]
+
+
+async def test_a_burst_of_keys_does_what_they_do_one_by_one(store):
+    async with opened(store, deaf_agent()[0]) as screen:
+        await screen.queue_behind_busy("one", "two")
+        await screen.press("up", "up", "x", *"helo", "backspace", *"lo", "enter")
+        await screen.has_rows("two", "hello")
+        await screen.press("up", "escape", *"dux", "enter")
+        await screen.has_rows("two", "hello", "dux")
+
+
+async def test_what_is_typed_right_after_edit_is_text(store):
+    async with opened(store, deaf_agent()[0]) as screen:
+        await screen.queue_behind_busy("one")
+        answer = _delay(screen, "cancel")
+        await screen.press("up", "e", *"sux")
+        answer.set()
+        await screen.has_rows()
+        assert screen.composer.text == "one\nsux"
+
+
+async def test_a_double_click_removes_one_row(store):
+    async with opened(store, deaf_agent()[0]) as screen:
+        await screen.queue_behind_busy("one", "two")
+        screen.app.CLICK_CHAIN_TIME_THRESHOLD = float("inf")
+        x, y = await screen.find("Remove", on="two")
+        for _ in range(2):
+            for event in (MouseDown, MouseUp):
+                screen.app.post_message(event(None, x, y, 0, 0, 1, False, False, False))
+            await screen.lacks("two")
+            await screen.pilot.pause()
+        await screen.press(*"six", "enter")
+        await screen.has_rows("one", "six")
+
+
+async def test_a_status_that_changes_in_the_middle_of_a_layout_is_drawn(store):
+    async with opened(store, deaf_agent()[0]) as screen:
+        await screen.queue_behind_busy("one")
+        widget = screen.app.query_one(QueueRow)
+        widget.show(widget.row)
+        widget._clear_arrangement_cache()
+        screen.app.screen._refresh_layout()
+        widget.show(widget.row._replace(status="Waiting to send"))
+        await screen.shows("Waiting to send")
+
+
+async def test_quitting_waits_for_a_message_that_is_on_its_way(store):
+    async with opened(store, ScriptedAgent()) as screen:
+        await screen.chat.pause()
+        answer = _delay(screen, "submit")
+        await screen.send("last words")
+        quitting = asyncio.create_task(screen.app.action_quit())
+        await asyncio.sleep(0)
+        assert screen.app.return_code is None
+        answer.set()
+        await quitting
+        assert [each.text for each in (await screen.chat.snapshot()).queue] == ["last words"]
+
+
+def _delay(screen, name):
+    """Makes the screen's calls of `name` wait for the event that is returned."""
+    session, go = screen.app.model.session, asyncio.Event()
+    call = getattr(session, name)
+
+    async def delayed(*args, **options):
+        await go.wait()
+        return await call(*args, **options)
+
+    setattr(session, name, delayed)
+    return go

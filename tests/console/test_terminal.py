@@ -100,8 +100,8 @@ def test_queued_rows_survive_kill_9_are_held_and_resume(terminal, tmp_path):
     terminal.shows("The last turn was interrupted", "Held: The queue outlived a restart.", "│ one ", "│ two ")
     terminal.press("C-r")
     terminal.shows("echo: one", "echo: two", "idle")
-    terminal.press("C-q")
-    terminal.shows("exit code 0.")
+    terminal.press("half a thought", "C-q")
+    terminal.shows("Not sent:\nhalf a thought", "exit code 0.")
     with Inspector(tmp_path / "turnkeeper.db") as inspector:
         assert [entry.text for entry in inspector.transcript("chat") if entry.message] == ["busy", "one", "two"]
 
