@@ -8,6 +8,7 @@ import contextlib
 import glob
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -83,6 +84,7 @@ def new_database():
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the server is stopped then too
     with contextlib.ExitStack() as stack:
         if not os.environ.get(VARIABLE):
             os.environ[VARIABLE] = stack.enter_context(Server()).url
