@@ -111,7 +111,7 @@ class SqliteFile:
                 raise StoreError(f"the store {self.name!r} has disappeared; put it back")
             if size := self._size():
                 # Read-only first: the WAL pragma, and even closing, would alter a file that is not ours.
-                with closing(self._open("ro")) as probe:
+                with closing(self._open_reader()) as probe:
                     self._check_identity(probe)
                     self._check_health(probe, size)
             else:
@@ -123,7 +123,7 @@ class SqliteFile:
             if not self._path.exists():
                 raise StoreError(f"there is no store at {self.name!r}")
             self._size()
-            connection = self._open("ro")
+            connection = self._open_reader()
             try:
                 self._check_identity(connection)
                 require_latest(connection, repr(self.name))
@@ -134,6 +134,13 @@ class SqliteFile:
 
     def _open(self, mode: str) -> SqliteConnection:
         return SqliteConnection(f"{self._path.as_uri()}?mode={mode}")
+
+    def _open_reader(self) -> SqliteConnection:
+        # In "ro" mode SQLite cannot remove the helper files that it makes. In "rw" it would replay a log that it finds.
+        logged = any(os.path.exists(f"{self.address}-{suffix}") for suffix in ("wal", "journal"))
+        connection = self._open("ro" if logged else "rw")
+        connection.execute("PRAGMA query_only = ON")
+        return connection
 
     def _size(self) -> int:
         """Refuses what SQLite would take for an empty database, or hang on."""

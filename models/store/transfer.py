@@ -8,7 +8,7 @@ from typing import Any
 
 from peewee import SQL
 
-from turnkeeper.models.errors import StoreError
+from turnkeeper.models.errors import InvalidArgument, StoreError
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.store.codec import codec_for
 from turnkeeper.models.store.connection import ROWS_PER_STATEMENT, Connection
@@ -36,6 +36,8 @@ def copy_rows(source: Connection, target: Connection, progress: Progress = lambd
 
 
 def back_up(source: Connection, destination: "str | os.PathLike[str]") -> None:
+    if not isinstance(destination, str | os.PathLike) or not os.fspath(destination) or "\0" in str(destination):
+        raise InvalidArgument("the backup's destination must be the path of a new file")
     path = Path(destination)
     if os.path.lexists(path):
         raise StoreError(f"{str(path)!r} already exists; choose a new path for the backup")

@@ -69,3 +69,13 @@ def test_a_backup_is_a_whole_private_store_and_overwrites_nothing(specimen, tmp_
     assert all("'channel'" in line for line in set(dump(copy).splitlines()) ^ set(dump(specimen).splitlines()))
     with Host(copy, ScriptedAgent()) as host:
         assert reply(host.session("cut"), "queued") == "echo: queued"
+
+
+def test_reading_a_closed_store_leaves_its_folder_as_it_was(tmp_path):
+    path = tmp_path / "agent.db"
+    with Host(path, ScriptedAgent()) as host:
+        host.session("chat").pause()
+    before = {file.name: file.read_bytes() for file in tmp_path.iterdir()}
+    with Inspector(path) as inspector:
+        assert inspector.check() == []
+    assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == before
