@@ -84,7 +84,7 @@ class Storm:
                 self._strike(weights)
             else:
                 with self._lull():
-                    self._strike(weights)
+                    self._strike(dict.fromkeys(weights, 1))  # the rare ones strand the most
             progress(done + 1)
 
     def _strike(self, weights):
@@ -102,7 +102,8 @@ class Storm:
         """Stop the clients. With no call to nudge it, each session must get over the last fault by itself."""
         self._note("lull")
         self._calm = True
-        self._order_all("rest", but=self._frozen)
+        self._let_up()
+        self._order_all("rest")
         yield
         self._settle()
         self._calm = False
@@ -155,7 +156,8 @@ class Storm:
 
     def _replace(self, host, **fixed):
         host.kill()
-        self._frozen.discard(host)
+        if self._calm and self._server:
+            stored.wait_for_rest(self._store)  # the others must take over, with no new host to do it for them
         self._hosts[self._hosts.index(host)] = successor = self._new_host(**fixed)
         self._begin([successor])
         return True
@@ -165,8 +167,8 @@ class Storm:
             if excess:
                 self._note("breach", promise="leaks", detail=f"{excess} too many {when}")
 
-    def _order_all(self, order, but=()):
-        for host in [host for host in self._hosts if host not in but]:
+    def _order_all(self, order):
+        for host in self._hosts:
             host.order(order)
 
     def _child(self, host, name):
