@@ -197,14 +197,20 @@ class Model(Turns):
             raise Refused("forbidden")
         if remember:
             need("owner", who)
-        if request.state != "open":
-            if request.answer != answer or permission not in (None, request.permission):
-                raise Refused("conflict", "settled")
-            return
-        if answer and request.effect not in (None, "read") and self.planning:
-            raise Refused("forbidden")
-        self.tool_allowed |= remember
-        request.answer = answer
-        request.state = "answered" if request.kind == "question" else "approved" if answer else "denied"
-        if runs:
-            request.to_run, request.permission = True, permission or strictest(self.permission, who.ceiling)
+        if request.state == "open":
+            if answer and request.effect not in (None, "read") and self.planning:
+                raise Refused("forbidden")
+            request.answer = answer
+            request.state = "answered" if request.kind == "question" else "approved" if answer else "denied"
+            if runs:
+                request.to_run, request.permission = True, permission or strictest(self.permission, who.ceiling)
+        elif request.answer != answer or permission not in (None, request.permission):
+            raise Refused("conflict", "settled")
+        if remember:
+            self._allow_tool()
+
+    def _allow_tool(self):
+        self.tool_allowed = True
+        for request in self.requests:
+            if request.kind == "tool" and request.state == "open" and not self.planning:
+                request.state, request.answer = "approved", True

@@ -124,9 +124,9 @@ class Turns:
         for request in self.requests:
             if request.state == "open" and request.expires is not None and request.expires <= now:
                 request.state = "expired"
+        self._end_backoff()
         reply = getattr(self, action)(*args)
-        if self.until is not None and self.until <= now:
-            self.hold = self.until = None
+        self._end_backoff()
         self.after_restart &= bool(self.queue)
         if not self.running:
             self._start_next()
@@ -135,6 +135,10 @@ class Turns:
 
     def tick(self):
         pass
+
+    def _end_backoff(self):
+        if self.until is not None and self.until <= self.now:
+            self.hold = self.until = None
 
     # Crashes
 
@@ -265,7 +269,7 @@ class Turns:
     def record(self, run, role, text):
         turn = self._own(run, while_stopping=True)
         if role == "summary":
-            if turn.kind != "compact":
+            if turn.kind != "compact" or turn.open_calls:
                 raise Refused("invalid_argument")
             self.history_from = len(self.transcript)
         self.transcript.append((role, text, False))

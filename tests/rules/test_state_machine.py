@@ -1,6 +1,6 @@
 """The production rules against an independent model, through crashes and failed commits.
 
-For a long run: `RULES_EXAMPLES=3000 RULES_SEED=7 pytest tests/rules --timeout=0`.
+For a long run: `RULES_EXAMPLES=1500 RULES_SEED=7 pytest tests/rules --timeout=0`.
 """
 
 import os
