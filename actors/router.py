@@ -99,6 +99,7 @@ class Router(Actor):
         return None
 
     def _answer_query(self, call: Call, outcome: object) -> None:
+        call.job = None
         if outcome is not WITHDRAWN:
             self._commons.calls.finish(call, outcome)
 

@@ -232,11 +232,11 @@ class SessionActor(Actor):
             self._work()
 
     def _stored(self, call: Call, decision: Decision, used: int, outcome: Any) -> None:
+        call.job = None  # which also breaks a cycle, so that the collector has nothing to do
         if outcome is True:
             self._apply(call, decision, used)
             self._work()
             return
-        call.job = None
         self._note_capacity(decision.before)
         if isinstance(outcome, TurnkeeperError):
             self._refused(call, outcome)
@@ -286,7 +286,7 @@ class SessionActor(Actor):
 
         reply = decision.reply
         if type(reply) is Pending:
-            self.current = call.job = None
+            self.current = None
             self.audience.park(call, reply)
         else:
             self._finish(call, self.audience.view(state, self._stream.tail) if type(call.command) is Watch else reply)
