@@ -62,8 +62,7 @@ def migrate(connection: Connection, name: str, migrations: Sequence[Migration] =
 def _create_tables(connection: Connection) -> None:
     database = connection.database
     for table in tables.ALL:
-        clustered = isinstance(database, peewee.SqliteDatabase) and table in tables.SMALL_ROWS
-        options = type("Meta", (), {"database": database, "without_rowid": clustered})
+        options = type("Meta", (), {"database": database})
         bound: type[peewee.Model] = type(table.__name__, (table,), {"Meta": options})
         bound.create_table(safe=False)
     for index in tables.INDEXES:

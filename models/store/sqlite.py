@@ -22,9 +22,8 @@ SMALLEST_PAGE = 512
 FULL_CHECK_BYTES = 4 * 1024 * 1024
 
 _PRAGMAS = (
-    "page_size = 2048",  # a commit writes each page that it touches, and most rows are small
     "journal_mode = WAL",
-    "wal_autocheckpoint = 4000",
+    "wal_autocheckpoint = 3000",  # pages; a longer log has more repeats, which a checkpoint copies once
     "synchronous = FULL",
     "fullfsync = ON",
     "foreign_keys = ON",

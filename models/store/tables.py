@@ -1,6 +1,7 @@
 """The schema. Each table's columns are the fields of its row class, in the same order.
 
 Whatever a user or a model wrote is stored as JSON text, which keeps NUL out of PostgreSQL's way.
+Tables keep SQLite's rowid, so that a batch's rows share a few pages, whichever sessions they belong to.
 The models are never bound to a database, because a binding is global and a process may have many hosts.
 """
 
@@ -165,9 +166,6 @@ TABLE_OF: dict[type, type[Model]] = {
 }
 
 ALL: tuple[type[Model], ...] = (Meta, Host, *TABLE_OF.values())
-
-# SQLite keeps small rows best inside their key's own tree, and large ones outside it.
-SMALL_ROWS = (Session, Message, Turn)
 
 # Only unfinished work is indexed, so finding it costs the same however long the history is.
 INDEXES = (
