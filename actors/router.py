@@ -13,7 +13,7 @@ from turnkeeper.models.errors import HostClosed, TurnkeeperError, TurnStopped, U
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.limits import RestartPolicy
 from turnkeeper.models.operations import Query
-from turnkeeper.models.protocol import End, Reply, TurnCall
+from turnkeeper.models.protocol import End, TurnCall
 from turnkeeper.models.records import ChildStatus, Result
 from turnkeeper.supervision.actor import Actor, OnCrash
 from turnkeeper.supervision.budget import RestartBudget
@@ -43,7 +43,9 @@ class Router(Actor):
         commons, command = self._commons, call.command
         if call.reply:
             commons.calls.add(call)
-        if (self._failures or self._broken or commons.env.closing) and (refusal := self._refusal(call)):
+        if not call.session_id and isinstance(command, TurnCall):
+            self._serve(call, command)
+        elif (self._failures or self._broken or commons.env.closing) and (refusal := self._refusal(call)):
             commons.calls.finish(call, refusal)
         elif isinstance(command, Query):
             call.job = commons.link.submit(command, partial(self._answer_query, call))
@@ -57,17 +59,15 @@ class Router(Actor):
         self._recently_used.add(call.session_id)
         (self.sessions.get(call.session_id) or self._load(call.session_id)).tell(call)
 
-    def serve(self, command: TurnCall, reply: Reply | None) -> None:
-        """Route a call from an agent, which can reach only the runs that this host started."""
+    def _serve(self, call: Call, command: TurnCall) -> None:
+        """An agent names no session. It can reach only the runs that this host started."""
         run = self._commons.runs.get(command.run)
         if run and not run.lost:
             run.agent_done |= type(command) is End
-            call = Call(run.session_id, command, reply)
-            if reply:
-                self._commons.calls.add(call)
+            call.session_id = run.session_id
             self.sessions[run.session_id].tell(call)
-        elif reply:
-            reply(TurnStopped("this turn is over; return from the agent"))
+        else:
+            self._commons.calls.finish(call, TurnStopped("this turn is over; return from the agent"))
 
     def recent_result(self, session_id: str, message_id: str) -> Result | None:
         """A result that is final and still in memory. This only reads, so any thread may call it."""

@@ -66,7 +66,7 @@ class ActorSystem:
             call.reply(HostClosed("the host is closed"))
 
     def serve(self, call: TurnCall, reply: Reply | None) -> None:
-        self.router.invoke(self.router.serve, call, reply)
+        self.router.tell(Call("", call, reply))
         if self._stopped and reply:
             reply(TurnStopped("the host is closed; return from the agent"))
 

@@ -47,9 +47,7 @@ class AsyncEvents(ABC):
         return self
 
     async def __anext__(self) -> Event:
-        if self._ready and not self._closed:
-            return self._ready.popleft()
-        event = await self._next()
+        event = self._fetched() or await self._next()
         if event is None:
             raise StopAsyncIteration
         return event
@@ -66,6 +64,10 @@ class AsyncEvents(ABC):
         self._leave()
         if waiting := self._waiting:
             waiting(None)
+
+    def _fetched(self) -> Event | None:
+        """The next event, if it has already been fetched."""
+        return self._ready.popleft() if self._ready and not self._closed else None
 
     async def aclose(self) -> None:
         self.close()
@@ -181,6 +183,8 @@ class Events:
         return self
 
     def __next__(self) -> Event:
+        if event := self._inner._fetched():
+            return event
         try:
             return finish(self._inner.__anext__())
         except StopAsyncIteration:

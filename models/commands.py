@@ -12,7 +12,7 @@ from turnkeeper.models.records import Draft, Permission, Principal, QueueAction,
 Direction = Literal["up", "down"]
 
 
-class CallerCommand(msgspec.Struct, frozen=True):
+class CallerCommand(msgspec.Struct, frozen=True, gc=False):
     """A command from a principal, who must have the role that it `needs`."""
 
     needs: ClassVar[Role] = "controller"

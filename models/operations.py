@@ -8,7 +8,7 @@ from turnkeeper.models.records import Entry, Message, Result, SessionInfo, Trace
 from turnkeeper.models.rows import DraftRow, MessageRow, RequestRow, Row, SessionRow, TurnRow
 
 
-class Operation(msgspec.Struct, frozen=True, tag=True):
+class Operation(msgspec.Struct, frozen=True, tag=True, gc=False):
     """Its outcome is a value of the type that it `returns`, or a `TurnkeeperError`."""
 
     returns: ClassVar[Any]

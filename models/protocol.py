@@ -29,7 +29,7 @@ Reply = Callable[[Any], None]
 RecordRole = Literal["assistant", "tool_call", "tool_result", "summary"]
 
 
-class Order(msgspec.Struct, frozen=True):
+class Order(msgspec.Struct, frozen=True, gc=False):
     """From the host to the runner. None has an answer of its own."""
 
     method: ClassVar[str]
@@ -77,7 +77,7 @@ class Abort(Order, frozen=True):
     method = "abort"
 
 
-class TurnCall(msgspec.Struct, frozen=True):
+class TurnCall(msgspec.Struct, frozen=True, gc=False):
     """From a run to the host. `returns` is the type of its answer, unless it is a `TurnNotice`."""
 
     method: ClassVar[str]

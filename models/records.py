@@ -30,8 +30,8 @@ Answer = str | list[str] | None
 """The answer to one question: an option or free text, several of them, or `None` for a skip."""
 
 
-class Record(msgspec.Struct, frozen=True):
-    """The base of all records."""
+class Record(msgspec.Struct, frozen=True, gc=False):
+    """The base of all records. They cannot be part of a cycle, so the collector is spared from tracking them."""
 
     def to_dict(self) -> dict[str, Any]:
         """A copy as JSON-ready data. Times are ISO 8601 strings."""

@@ -28,8 +28,13 @@ class Killed(Exception):
 class _Inbox:
     """Hands what an `ActorRef` sends to the dispatcher, which is the real queue."""
 
+    __slots__ = ("_actor",)
+
     def __init__(self, actor: "Actor") -> None:
-        self.put = lambda envelope: actor.dispatcher.post((actor._open, envelope))
+        self._actor = actor
+
+    def put(self, envelope: "Envelope[Any]") -> None:
+        self._actor.dispatcher.post((self._actor._open, envelope))
 
 
 class Actor(pykka.Actor):
@@ -39,6 +44,8 @@ class Actor(pykka.Actor):
         self.dispatcher = dispatcher
         self._on_crash = on_crash
         self._alive = True
+        # Bound once, or each message that waits would hold a new object for the collector to visit.
+        self._receiver, self._invoker = self._receive, self._invoke
         super().__init__()
 
     @classmethod
@@ -52,15 +59,15 @@ class Actor(pykka.Actor):
 
     def tell(self, message: object) -> None:
         """As `actor_ref.tell`, from any thread, but silent if the actor is dead."""
-        self.dispatcher.post((self._receive, message))
+        self.dispatcher.post((self._receiver, message))
 
     def invoke(self, method: Callable[..., object], *args: Any) -> None:
         """Have the actor run one of its methods as a message, from any thread."""
-        self.dispatcher.post((self._invoke, (method, args)))
+        self.dispatcher.post((self._invoker, (method, args)))
 
     def later(self, delay: float, method: Callable[..., object], *args: Any) -> Timer:
         """Have the actor run one of its methods in `delay` seconds."""
-        return self.dispatcher.later(delay, (self._invoke, (method, args)))
+        return self.dispatcher.later(delay, (self._invoker, (method, args)))
 
     def kill(self) -> None:
         """Crash the actor once it has handled its present mail."""

@@ -22,7 +22,7 @@ class Offering(msgspec.Struct, frozen=True):
     retry_at: float | None = None
 
 
-class State(msgspec.Struct):
+class State(msgspec.Struct, gc=False):
     """Only a `Decision` changes one, and then its own copy."""
 
     session: SessionRow
