@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from msgspec.structs import replace
+
 from turnkeeper.actors.calls import Call, PendingCalls
 from turnkeeper.actors.capacity import Capacity
 from turnkeeper.actors.commons import Commons, RunHooks, Runtime
@@ -18,6 +20,7 @@ from turnkeeper.models.limits import RestartPolicy
 from turnkeeper.models.notices import Presence, PresenceListener
 from turnkeeper.models.operations import ListOrphans
 from turnkeeper.models.protocol import Reply, TurnCall
+from turnkeeper.models.records import ChildStatus
 from turnkeeper.models.rules import Environment
 from turnkeeper.supervision.actor import OnCrash
 from turnkeeper.supervision.dispatcher import Dispatcher
@@ -47,7 +50,7 @@ class ActorSystem:
         self._policy = policy
         self._limits = limits = env.limits
         self._stopped = False
-        link = StoreLink(dispatcher)
+        self._link = link = StoreLink(dispatcher)
         commons = Commons(
             dispatcher, env, link, PendingCalls(dispatcher, link, limits.call_timeout), hooks, results_owed
         )
@@ -84,6 +87,12 @@ class ActorSystem:
         recovered = self._recover()
         if recovered.wait(self._limits.call_timeout) and recovered.error:
             raise recovered.error
+
+    def children(self) -> dict[str, ChildStatus]:
+        children = {name: supervisor.status() for name, supervisor in self.supervisors.items()}
+        if (away := self._link.away) and children["core"].state == "running":
+            children["core"] = replace(children["core"], error=f"the store cannot be reached: {away}")
+        return children
 
     def revive(self, name: str) -> None:
         """Return once a failed child has been tried again, and the router has heard how that went."""

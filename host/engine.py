@@ -121,7 +121,7 @@ class Engine:
     def status(self) -> HostStatus:
         # An agent in process has no child to lose, so it is shown as a thread that always runs.
         children = {"core": ChildStatus("core", "restarting"), "sidecar": ChildStatus("sidecar", "running")}
-        return HostStatus(children | {name: each.status() for name, each in self.system.supervisors.items()})
+        return HostStatus(children | self.system.children())
 
     def restart(self, child: str) -> ChildStatus:
         if child not in ("core", "sidecar"):

@@ -38,6 +38,7 @@ def test_a_restart_within_the_lease_ends_no_turn(own_server, puppet, open_host, 
     a, turn = puppet.held(here.session("chat"))
     own_server.stop(mode)
     writes = [turn.begin("record", "assistant", str(number)) for number in range(3)]
+    eventually(lambda: "cannot be reached" in (here.status().children["core"].error or ""))
     own_server.start()
     assert [write.result(PATIENCE).text for write in writes] == ["0", "1", "2"]
     steered = turn.begin("steered")
