@@ -18,8 +18,8 @@ from turnkeeper.models.records import ChildStatus, Result
 from turnkeeper.supervision.actor import Actor, OnCrash
 from turnkeeper.supervision.budget import RestartBudget
 
-# However fast new sessions come, about this many idle ones stay in memory.
-SPARE_SESSIONS = 1024
+# Idle sessions are also swept after this many loads, so that memory is bounded however fast new ones come.
+LOADS_PER_SWEEP = 1024
 DRAIN_POLL = 0.005
 
 
@@ -35,7 +35,7 @@ class Router(Actor):
         self._failures: dict[str, str] = {}  # failed children, and why
         self._recently_used: set[str] = set()
         self._sweep_armed = False
-        self._sweep_at = SPARE_SESSIONS
+        self._sweep_at = LOADS_PER_SWEEP
 
     # Routing
 
@@ -107,7 +107,7 @@ class Router(Actor):
 
     def _load(self, session_id: str) -> SessionActor:
         if len(self.sessions) >= self._sweep_at:
-            self._unload_idle(spare=set())
+            self._unload_idle()
         if not self._sweep_armed:
             self._sweep_armed = True
             self.later(self._commons.env.limits.idle_unload, self._sweep)
@@ -117,21 +117,25 @@ class Router(Actor):
         return session
 
     def _sweep(self) -> None:
-        self._unload_idle(spare=self._recently_used)
+        self._unload_idle()
         self._sweep_armed = bool(self.sessions)
         if self._sweep_armed:
             self.later(self._commons.env.limits.idle_unload, self._sweep)
 
-    def _unload_idle(self, spare: set[str]) -> None:
-        spare = spare | {call.session_id for call in self._commons.calls.all}
+    def _unload_idle(self) -> None:
+        """Unload the sessions that have not been used since the last sweep."""
+        called = {call.session_id for call in self._commons.calls.all}
+        spare, self._recently_used = self._recently_used | called, called
+        active = 0
         for id, session in list(self.sessions.items()):
-            if id not in spare and session.state and session.idle:
+            if not (session.state and session.idle):
+                active += 1
+            elif id not in spare:
                 del self.sessions[id]
                 session.audience.dismiss()
                 session.halt()
                 self._budgets.pop(id, None)
-        self._recently_used = set()
-        self._sweep_at = 2 * len(self.sessions) + SPARE_SESSIONS
+        self._sweep_at = len(self.sessions) + max(LOADS_PER_SWEEP, active)
 
     # Rebuilding
 

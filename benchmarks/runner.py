@@ -10,7 +10,18 @@ from pathlib import Path
 
 from benchmarks.suite import ROOT, Benchmark, Figures, Run
 
-USUAL = ("throughput", "latency", "steering", "open-turns", "flat", "deltas", "overload", "operations", "postgres")
+USUAL = (
+    "throughput",
+    "latency",
+    "profile",
+    "steering",
+    "open-turns",
+    "flat",
+    "deltas",
+    "overload",
+    "operations",
+    "postgres",
+)
 NAMES = (*USUAL, "soak", "peer-settings")
 
 

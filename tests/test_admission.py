@@ -5,7 +5,7 @@ import threading
 
 from tests.support.waiting import PATIENCE
 from turnkeeper import AsyncHost, Limits, Unavailable
-from turnkeeper.actors import core
+from turnkeeper.actors import core, router
 from turnkeeper.actors.admission import SESSIONS_PER_ROUND
 from turnkeeper.testing import ScriptedAgent
 
@@ -33,3 +33,16 @@ def test_a_flood_is_bounded_and_what_was_accepted_runs_in_order(store, monkeypat
             assert len(await host.sessions(limit=1000)) == len(chats) - excess
 
     asyncio.run(main())
+
+
+def test_a_stream_of_new_sessions_is_unloaded_and_one_in_use_is_not(open_host, monkeypatch):
+    monkeypatch.setattr(router, "LOADS_PER_SWEEP", 10)
+    host = open_host(ScriptedAgent())
+    loaded = host._inner._engine.system.router.sessions
+    host.session("regular").pause()
+    actor = loaded["regular"]
+    for number in range(100):
+        host.session(f"passing-{number}").pause()
+        host.session("regular").snapshot()
+        assert len(loaded) < 40
+    assert loaded["regular"] is actor
