@@ -49,10 +49,10 @@ def test_every_invariant_has_a_planted_fault():
 
 def test_a_damaged_index_is_found(specimen):
     execute(specimen, "PRAGMA journal_mode = DELETE")
-    ((page,),) = query(specimen, "SELECT rootpage FROM sqlite_master WHERE name = 'message_unfinished'")
+    ((page,),) = query(specimen, "SELECT rootpage FROM sqlite_master WHERE name = 'sqlite_autoindex_message_1'")
     ((size,),) = query(specimen, "PRAGMA page_size")
     content = bytearray(specimen.read_bytes())
-    at = content.index(b"promoted", (page - 1) * size)
+    at = content.index(b"promoted", (page - 1) * size, page * size)
     content[at] = ord("P")
     specimen.write_bytes(content)
     assert "damaged" in faults(specimen)[0]
