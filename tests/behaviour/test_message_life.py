@@ -254,3 +254,10 @@ def test_an_old_result_is_read_back_the_same(idle):
     for number in range(40):
         reply(idle, idle.submit(str(number)).id)
     assert idle.wait(first.messages[0].id, PATIENCE) == first
+
+
+def test_a_message_can_be_kept_in_a_set(open_host, agent):
+    chat = open_host(agent).session("chat")
+    chat.pause()
+    message = chat.submit(Draft("A", metadata={"tags": ["x", {"y": None}]}))
+    assert {message, chat.message(message.id), *chat.snapshot().queue} == {message}
