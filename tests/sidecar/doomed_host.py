@@ -1,11 +1,14 @@
 """A host with both children and some descendants, for a test to interrupt or kill."""
 
 import os
+import signal
 import sys
 import time
 
 from tests.sidecar.common import run, sidecar
 from turnkeeper import Host
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it for its background jobs
 
 with Host(sys.argv[1], sidecar(), core="process") as host:
     chat = host.session("chat")
