@@ -145,13 +145,13 @@ async def test_switching_sessions_leaves_each_running(store):
         await screen.shows("turnkeeper  other", "Write a message, and keep writing")
         await screen.send("elsewhere")
         await screen.shows("echo: elsewhere")
-        assert screen.rows == []
+        await screen.has_rows()
 
         gate.open()
         await screen.click("Sessions")
         await screen.click("chat ")
         await screen.shows("turnkeeper  chat", "echo: one")
-        assert "elsewhere" not in screen.text
+        await screen.lacks("elsewhere")
 
 
 async def test_markup_and_escapes_are_text_everywhere(store):
@@ -214,7 +214,7 @@ async def test_a_long_session_lays_out_only_what_is_seen():
         await screen.shows(f" {below} more below")
         await chat.wait((await chat.submit("news")).id)
         await screen.shows(f" {below + 2} more below")
-        assert "entry 9890." in screen.text
+        await screen.shows("entry 9890.")
         await screen.press("ctrl+home")
         await screen.shows("the beginning", "entry 0.")
         await screen.press("pagedown")

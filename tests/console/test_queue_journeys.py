@@ -106,7 +106,7 @@ async def test_removing_what_the_turn_already_has_says_so(store):
         await until(lambda: screen.app.model.snapshot.sending)
         await screen.click("Remove")
         await screen.shows("already delivered")
-        assert screen.rows == ["hi"]
+        await screen.has_rows("hi")
         gate.open()
         await screen.shows("echo: busy + hi")
 
