@@ -16,7 +16,7 @@ from turnkeeper import AsyncHost, ChildStatus, Event, TurnkeeperError
 from turnkeeper.console import status
 from turnkeeper.console.composer import Composer
 from turnkeeper.console.ordered_keys import OrderedKeysApp
-from turnkeeper.console.queue_model import QueueModel
+from turnkeeper.console.queue_model import Action, QueueModel
 from turnkeeper.console.queue_view import QueueRow, QueueView
 from turnkeeper.console.request_view import RequestView
 from turnkeeper.console.session_picker import SessionPicker
@@ -77,7 +77,7 @@ class ChatApp(OrderedKeysApp):
         self._request_slot = VerticalGroup()
         self._request: RequestView | None = None
         self._notices = status.Notices()
-        self._queue = QueueView()
+        self._queue = QueueView(self._choose)
         self._composer = Composer(self._submit)
         self.model = QueueModel(host.session(session_id), self._composer, self._tell)
 
@@ -143,7 +143,7 @@ class ChatApp(OrderedKeysApp):
             asyncio.get_running_loop().call_later(FRAME, self.call_later, self._draw)
 
     async def _draw(self) -> None:
-        if not self.is_running:
+        if not self.is_running or self.return_code is not None:
             return  # the widgets are being taken down
         self._stale = False
         snapshot = self.model.snapshot
@@ -187,8 +187,8 @@ class ChatApp(OrderedKeysApp):
         self.run_worker(self.model.submit(when_busy), group="calls")
         self._transcript.follow()
 
-    def on_queue_row_chosen(self, chosen: QueueRow.Chosen) -> None:
-        self._call(partial(self.model.act, chosen.action, chosen.message_id))
+    def _choose(self, action: Action, message_id: str) -> None:
+        self._call(partial(self.model.act, action, message_id))
 
     def on_request_view_answered(self, answered: RequestView.Answered) -> None:
         self._call(partial(self.model.session.answer, answered.request_id, **answered.arguments))
@@ -215,7 +215,7 @@ class ChatApp(OrderedKeysApp):
     async def action_quit(self) -> None:
         """Let the host answer first: until it has, a message that was sent or taken back is nowhere else."""
         await asyncio.gather(*(worker.wait() for worker in self.workers if worker.group == "calls"))
-        self.exit()
+        self.call_later(self.exit)  # behind a draw that is under way, which could not mount its widgets
 
     def action_stop(self) -> None:
         self._call(self.model.stop)

@@ -1,6 +1,6 @@
 """The queued rows above the composer. What each may do is for `QueueModel` to say."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import ClassVar, cast
 
 from textual import events
@@ -8,7 +8,6 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
-from textual.message import Message
 from textual.widgets import Button, Label
 
 from turnkeeper.console.composer import Composer
@@ -24,6 +23,9 @@ _ACTIONS: tuple[tuple[Action, str, str, str], ...] = (
     ("send_now", "Send now", "Send now", "s"),
     ("remove", "Remove", "Remove", "x,delete"),
 )
+
+Choose = Callable[[Action, str], None]
+"""Called at once with an action and a message's id. A posted message could be overtaken by the next key."""
 
 
 class RowButton(Button):
@@ -42,13 +44,9 @@ class QueueRow(Horizontal, can_focus=True, can_focus_children=False):
         Binding("escape", "leave", "Back", show=False),
     ]
 
-    @dataclass
-    class Chosen(Message):
-        action: Action
-        message_id: str
-
-    def __init__(self, row: Row) -> None:
+    def __init__(self, row: Row, choose: Choose) -> None:
         super().__init__()
+        self._choose = choose
         self._text, self._status = Label(classes="text"), FittedLabel(classes="status")
         self._buttons = {
             action: RowButton(label, name=action, compact=True, tooltip=None if label == name else name)
@@ -75,7 +73,7 @@ class QueueRow(Horizontal, can_focus=True, can_focus_children=False):
         self.action_leave()  # after a click, what is typed must be text and not a row's keys
 
     def action_act(self, action: Action) -> None:
-        self.post_message(self.Chosen(action, self.row.message.id))
+        self._choose(action, self.row.message.id)
         if action in ("edit", "remove"):
             self.action_leave()  # without waiting for the host, since the next keys are text
 
@@ -89,6 +87,10 @@ class QueueRow(Horizontal, can_focus=True, can_focus_children=False):
 
 
 class QueueView(VerticalScroll, can_focus=False):
+    def __init__(self, choose: Choose) -> None:
+        super().__init__()
+        self._choose = choose
+
     async def show(self, rows: list[Row]) -> None:
         """A row keeps its widget, so that the focus and a click in flight stay with their message."""
         widgets = {widget.row.message.id: widget for widget in self.query(QueueRow)}
@@ -103,7 +105,7 @@ class QueueView(VerticalScroll, can_focus=False):
             if widget := widgets.get(row.message.id):
                 widget.show(row)
             else:
-                await self.mount(QueueRow(row))
+                await self.mount(QueueRow(row, self._choose))
         self.sort_children(key=lambda widget: order[cast(QueueRow, widget).row.message.id])
         self.display = bool(rows)
         self.border_title = f"Queue: {len(rows)}"

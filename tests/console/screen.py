@@ -107,7 +107,7 @@ async def opened(store, agent, **options):
                 await screen.shows("core ok")
                 yield screen
                 # As a user leaves it. The pilot alone would take the widgets down in the middle of a draw.
-                app.exit()
+                app.call_later(app.exit)
                 await until(lambda: not app.is_running)
         finally:
             await host.close(grace=0)
