@@ -6,7 +6,7 @@ from collections.abc import Callable
 from turnkeeper.actors.calls import Call
 from turnkeeper.actors.commons import Commons
 from turnkeeper.models.errors import Unavailable
-from turnkeeper.models.operations import ListCommits
+from turnkeeper.models.messages.operations import ListCommits
 
 SESSIONS_PER_ROUND = 128
 

@@ -6,7 +6,7 @@ from turnkeeper.actors.calls import Call
 from turnkeeper.actors.commons import Commons
 from turnkeeper.actors.feed import Feed
 from turnkeeper.models.errors import NotFound, TurnkeeperError, TurnStopped
-from turnkeeper.models.operations import Loaded
+from turnkeeper.models.messages.operations import Loaded
 from turnkeeper.models.records import Result
 from turnkeeper.models.rows import RequestRow, Row
 from turnkeeper.models.rules import Pending, State, views

@@ -3,10 +3,10 @@
 from typing import Any
 
 from turnkeeper.actors.link import Job, StoreLink
-from turnkeeper.models.commands import CallerCommand
 from turnkeeper.models.errors import OutcomeUnknown, TurnkeeperError, Unavailable
-from turnkeeper.models.operations import Change, Query
-from turnkeeper.models.protocol import Reply
+from turnkeeper.models.messages import Reply
+from turnkeeper.models.messages.commands import CallerCommand
+from turnkeeper.models.messages.operations import Change, Query
 from turnkeeper.supervision.dispatcher import Dispatcher, Timer
 
 # A `wait` with a tiny timeout should still see a result that is already there.
@@ -32,7 +32,7 @@ class Call:
     job: Job | None = None
     timer: Timer | None = None
     parked_in: "dict[Call, None] | None" = None
-    recalled: dict[Query, Any] | None = None
+    recalled: dict[Query[Any], Any] | None = None
 
     def __init__(self, session_id: str, command: Any, reply: Reply | None = None, timeout: float | None = None) -> None:
         self.session_id = session_id

@@ -8,8 +8,8 @@ from turnkeeper.actors.calls import PendingCalls
 from turnkeeper.actors.capacity import Capacity
 from turnkeeper.actors.feed import Feed
 from turnkeeper.actors.link import StoreLink
-from turnkeeper.models.notices import Streamed
-from turnkeeper.models.protocol import Order, Start
+from turnkeeper.models.messages.notices import Streamed
+from turnkeeper.models.messages.protocol import Order, Start
 from turnkeeper.models.rows import Blocked
 from turnkeeper.models.rules import Environment
 from turnkeeper.supervision.dispatcher import Dispatcher

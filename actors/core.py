@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from turnkeeper.models.operations import Operation
+from turnkeeper.models.messages.operations import Operation
 from turnkeeper.models.store.batch import run_batch
 from turnkeeper.models.store.location import Location
 from turnkeeper.supervision.actor import Actor, OnCrash
@@ -17,10 +17,10 @@ class HostCoreActor(Actor):
         self._connection = location.connect()
         super().__init__(Dispatcher("core").start(), on_crash)
 
-    def run(self, batch: list[Operation], done: Callable[[list[Any]], None]) -> None:
+    def run(self, batch: list[Operation[Any]], done: Callable[[list[Any]], None]) -> None:
         self.tell((batch, done))
 
-    def on_receive(self, message: tuple[list[Operation], Callable[[list[Any]], None]]) -> None:
+    def on_receive(self, message: tuple[list[Operation[Any]], Callable[[list[Any]], None]]) -> None:
         batch, done = message
         done(run_batch(self._connection, batch))
 

@@ -11,16 +11,16 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from turnkeeper.actors.remote import ProcessActor
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError
 from turnkeeper.models.limits import Limits
-from turnkeeper.models.operations import OPERATIONS, Operation
-from turnkeeper.models.protocol import Reply
+from turnkeeper.models.messages import Reply, answer_type
+from turnkeeper.models.messages.operations import OPERATIONS, Operation
 from turnkeeper.models.store.batch import run_batch
 from turnkeeper.models.store.connection import Connection
 from turnkeeper.models.store.location import Location, locate
-from turnkeeper.runtime.child import Hello, HostConnection, python_command
-from turnkeeper.runtime.rpc import PROTOCOL, Fault, decode, encode
+from turnkeeper.runtime.rpc.child import Hello, HostConnection, python_command
+from turnkeeper.runtime.rpc.connection import PROTOCOL, Fault, decode, encode
+from turnkeeper.runtime.rpc.parent import ProcessActor
 from turnkeeper.supervision.actor import OnCrash
 from turnkeeper.supervision.process import Program
 
@@ -53,23 +53,25 @@ class CoreProcessActor(ProcessActor):
         hello = CoreHello(protocol=PROTOCOL, address=location.address)
         super().__init__(program, hello, {}, on_crash, start_timeout=START_TIMEOUT, grace=CLOSE_GRACE)
 
-    def run(self, batch: list[Operation], done: Callable[[list[Any]], None]) -> None:
+    def run(self, batch: list[Operation[Any]], done: Callable[[list[Any]], None]) -> None:
         self.invoke(self._send, batch, done)
 
-    def _send(self, batch: list[Operation], done: Callable[[list[Any]], None]) -> None:
+    def _send(self, batch: list[Operation[Any]], done: Callable[[list[Any]], None]) -> None:
         operations = [_attempt(_raw, operation) for operation in batch]
         params = [each if isinstance(each, Raw) else None for each in operations]
         self.call("batch", params, list[Outcome], partial(self._answered, batch, done))
 
     def _answered(
-        self, batch: list[Operation], done: Callable[[list[Any]], None], answer: list[Outcome] | TurnkeeperError
+        self, batch: list[Operation[Any]], done: Callable[[list[Any]], None], answer: list[Outcome] | TurnkeeperError
     ) -> None:
         if isinstance(answer, TurnkeeperError):
             self._process.kill(answer)
             return
         done(
             [
-                outcome.fault.error() if outcome.fault else _attempt(decode, outcome.value, operation.returns)
+                outcome.fault.error()
+                if outcome.fault
+                else _attempt(decode, outcome.value, answer_type(type(operation)))
                 for operation, outcome in zip(batch, answer, strict=True)
             ]
         )

@@ -6,7 +6,7 @@ from functools import partial
 from turnkeeper.actors.commons import Commons, Run, Runtime
 from turnkeeper.models.errors import describe
 from turnkeeper.models.launch import Launch
-from turnkeeper.models.protocol import Abort, End, Offer, Offered, Start, Steering, Stop, TurnNotice
+from turnkeeper.models.messages.protocol import Abort, End, Offer, Offered, Start, Steering, Stop, TurnNotice
 from turnkeeper.models.rows import TurnRow
 from turnkeeper.models.rules.state import Offering, State
 from turnkeeper.supervision.actor import Actor, OnCrash

@@ -9,7 +9,7 @@ import msgspec
 
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.json_values import encode
-from turnkeeper.models.protocol import Reply
+from turnkeeper.models.messages import Reply
 from turnkeeper.models.snapshot import Event, EventKind
 
 MAX_EVENTS = 4096

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from turnkeeper.models.errors import StoreAway
-from turnkeeper.models.operations import Change, Operation
-from turnkeeper.models.protocol import Reply
+from turnkeeper.models.messages import Reply
+from turnkeeper.models.messages.operations import Change, Operation
 from turnkeeper.supervision.dispatcher import Dispatcher
 from turnkeeper.supervision.log import log_failure
 from turnkeeper.supervision.supervisor import Child
@@ -21,14 +21,14 @@ WITHDRAWN = object()
 
 
 class Core(Child, Protocol):
-    def run(self, batch: list[Operation], done: Callable[[list[Any]], None]) -> None:
+    def run(self, batch: list[Operation[Any]], done: Callable[[list[Any]], None]) -> None:
         """Without blocking, have `done` called on any thread with each outcome. If the core dies, it is not."""
 
 
 class Job:
     __slots__ = ("done", "operation", "sent")
 
-    def __init__(self, operation: Operation, done: Reply) -> None:
+    def __init__(self, operation: Operation[Any], done: Reply) -> None:
         self.operation = operation
         self.done = done
         self.sent = False
@@ -49,7 +49,7 @@ class StoreLink:
         self.away: str | None = None
         """Why the store cannot be reached, while it cannot."""
 
-    def submit(self, operation: Operation, done: Reply) -> Job:
+    def submit(self, operation: Operation[Any], done: Reply) -> Job:
         job = Job(operation, done)
         self._waiting.append(job)
         if self._batch is None and not self._flush_posted:
@@ -64,7 +64,7 @@ class StoreLink:
             job.done(WITHDRAWN)
         return True
 
-    def holds(self, kind: type[Operation]) -> bool:
+    def holds(self, kind: type[Operation[Any]]) -> bool:
         return any(type(job.operation) is kind for job in (*(self._batch or ()), *self._waiting))
 
     def attach(self, core: Core | None) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from turnkeeper.actors.commons import Commons
 from turnkeeper.actors.router import Router
-from turnkeeper.models.notices import Committed, Notice, Presence, PresenceListener, Streamed
-from turnkeeper.models.operations import ListCommits, ListOrphans
+from turnkeeper.models.messages.notices import Committed, Notice, Presence, PresenceListener, Streamed
+from turnkeeper.models.messages.operations import ListCommits, ListOrphans
 from turnkeeper.supervision.actor import Actor, OnCrash
 from turnkeeper.supervision.dispatcher import Timer
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from turnkeeper.actors.admission import Admission
 from turnkeeper.actors.calls import Call
 from turnkeeper.actors.commons import Commons, Runtime
 from turnkeeper.actors.link import WITHDRAWN, Core
 from turnkeeper.actors.session import SessionActor
-from turnkeeper.models.commands import CallerCommand, Refresh, Submit, Tick
 from turnkeeper.models.errors import HostClosed, TurnkeeperError, TurnStopped, Unavailable, describe
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.limits import RestartPolicy
-from turnkeeper.models.operations import Query
-from turnkeeper.models.protocol import End, TurnCall
+from turnkeeper.models.messages.commands import CallerCommand, Refresh, Submit, Tick
+from turnkeeper.models.messages.operations import Query
+from turnkeeper.models.messages.protocol import End, TurnCall
 from turnkeeper.models.records import ChildStatus, Result
 from turnkeeper.supervision.actor import Actor, OnCrash
 from turnkeeper.supervision.budget import RestartBudget
@@ -59,7 +60,7 @@ class Router(Actor):
         self._recently_used.add(call.session_id)
         (self.sessions.get(call.session_id) or self._load(call.session_id)).tell(call)
 
-    def _serve(self, call: Call, command: TurnCall) -> None:
+    def _serve(self, call: Call, command: TurnCall[Any]) -> None:
         """An agent names no session. It can reach only the runs that this host started."""
         run = self._commons.runs.get(command.run)
         if run and not run.lost:

@@ -11,12 +11,12 @@ from turnkeeper.actors.calls import Call
 from turnkeeper.actors.commons import Commons
 from turnkeeper.actors.delivery import DeliveryActor
 from turnkeeper.actors.stream import Stream, segment_of
-from turnkeeper.models.commands import Checkpoint, Halt, Refresh, Tick, Wait, Watch
 from turnkeeper.models.errors import StoreError, TurnkeeperError, Unavailable
 from turnkeeper.models.ids import new_id
-from turnkeeper.models.notices import Streamed
-from turnkeeper.models.operations import Load, Loaded, Query
-from turnkeeper.models.protocol import Append, Emit, Renew
+from turnkeeper.models.messages.commands import Checkpoint, Refresh, StopTurn, Tick, Wait, Watch
+from turnkeeper.models.messages.notices import Streamed
+from turnkeeper.models.messages.operations import Load, Loaded, Query
+from turnkeeper.models.messages.protocol import Append, Emit, Renew
 from turnkeeper.models.rows import SessionRow
 from turnkeeper.models.rules import Decision, Missing, Pending, State, decide
 from turnkeeper.models.rules.permissions import has_role
@@ -89,7 +89,7 @@ class SessionActor(Actor):
             full = Unavailable(f"too many calls wait for session {self.id!r}; slow down, or see Limits.pending_calls")
             self._commons.calls.finish(call, full)
         else:
-            if type(command) is Halt and command.abort:
+            if type(command) is StopTurn and command.abort:
                 self._abort_at_once(call, command)
             self._deferred.append(call)
             if self.current is None:
@@ -104,13 +104,13 @@ class SessionActor(Actor):
         return any(type(call.command) in (Append, Emit) for call in ahead)
 
     def _no_room(self, call: Call) -> bool:
-        if call.reply is None or type(call.command) in (Wait, Halt):
+        if call.reply is None or type(call.command) in (Wait, StopTurn):
             return type(call.command) is Renew  # the one notice that can be repeated without end, and dropped
         self._deferred = deque(each for each in self._deferred if not each.done)
         counted = sum(each.reply is not None and type(each.command) is not Wait for each in self._deferred)
         return counted + len(self._stalled) >= self._commons.env.limits.pending_calls
 
-    def _abort_at_once(self, call: Call, command: Halt) -> None:
+    def _abort_at_once(self, call: Call, command: StopTurn) -> None:
         """The agent is cancelled without waiting for the store, which may be slow or away."""
         turn = self.state.running() if self.state else None
         if turn and command.turn_id in (None, turn.id) and has_role(command.principal, command.needs):
@@ -223,7 +223,7 @@ class SessionActor(Actor):
         if text := self._stream.caught_up(before, state):
             self.audience.publish("delta", {"text": text})
 
-    def _recalled(self, call: Call, query: Query, outcome: Any) -> None:
+    def _recalled(self, call: Call, query: Query[Any], outcome: Any) -> None:
         if isinstance(outcome, TurnkeeperError):
             self._refused(call, outcome)
         else:

@@ -8,11 +8,11 @@ from typing import Any
 
 from msgspec import Raw
 
-from turnkeeper.actors.remote import EXIT_PATIENCE, ProcessActor
 from turnkeeper.models.checks import check_size, text_size
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, TurnStopped, Unavailable, describe
 from turnkeeper.models.limits import Limits
-from turnkeeper.models.protocol import (
+from turnkeeper.models.messages import Reply
+from turnkeeper.models.messages.protocol import (
     TURN_CALLS,
     Abort,
     Append,
@@ -23,17 +23,17 @@ from turnkeeper.models.protocol import (
     Offered,
     Order,
     Renew,
-    Reply,
     Serve,
     Start,
     Take,
     TurnCall,
     TurnNotice,
 )
-from turnkeeper.models.turn_checks import check_turn_call
-from turnkeeper.runtime.child import Ping
-from turnkeeper.runtime.frames import MAX_FRAME
-from turnkeeper.runtime.rpc import PROTOCOL, Handler, decode
+from turnkeeper.models.messages.turn_checks import check_turn_call
+from turnkeeper.runtime.rpc.child import Ping
+from turnkeeper.runtime.rpc.connection import PROTOCOL, Handler, decode
+from turnkeeper.runtime.rpc.frames import MAX_FRAME
+from turnkeeper.runtime.rpc.parent import EXIT_PATIENCE, ProcessActor
 from turnkeeper.runtime.sidecar import Sidecar
 from turnkeeper.runtime.sidecar_main import SidecarHello
 from turnkeeper.supervision.actor import OnCrash
@@ -150,7 +150,7 @@ class SidecarActor(ProcessActor):
     def _unblocked(self, _: object) -> None:
         self._probing = False
 
-    def _call(self, kind: type[TurnCall], params: Raw, reply: Reply | None) -> None:
+    def _call(self, kind: type[TurnCall[Any]], params: Raw, reply: Reply | None) -> None:
         if reply is None:
             raise InvalidArgument("it has an answer, so it needs an id")
         call = check_turn_call(decode(params, kind), self._limits)
@@ -185,7 +185,7 @@ class SidecarActor(ProcessActor):
             run.restored += replaced
         reply(outcome)
 
-    def _notice(self, kind: type[TurnCall], params: Raw, reply: Reply | None) -> None:
+    def _notice(self, kind: type[TurnCall[Any]], params: Raw, reply: Reply | None) -> None:
         try:
             notice = decode(params, kind)
             if run := self._runs.get(notice.run):
@@ -197,7 +197,7 @@ class SidecarActor(ProcessActor):
         if reply:
             reply(None)
 
-    def _pass_on(self, notice: TurnCall, run: _Run) -> None:
+    def _pass_on(self, notice: TurnCall[Any], run: _Run) -> None:
         if type(notice) is Emit:
             run.emitted += text_size("emitted text", notice.text)
             check_size("the streamed reply", run.emitted + run.restored, self._limits.entry_bytes, "entry_bytes")

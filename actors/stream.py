@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from turnkeeper.models.notices import Streamed
+from turnkeeper.models.messages.notices import Streamed
 from turnkeeper.models.rules import State
 
 MAX_EARLY = 1024

@@ -14,12 +14,13 @@ from turnkeeper.actors.commons import Commons, RunHooks, Runtime
 from turnkeeper.actors.link import Core, StoreLink
 from turnkeeper.actors.peers import PeersActor
 from turnkeeper.actors.router import Router
-from turnkeeper.models.commands import Tick
 from turnkeeper.models.errors import HostClosed, TurnStopped
 from turnkeeper.models.limits import RestartPolicy
-from turnkeeper.models.notices import Presence, PresenceListener
-from turnkeeper.models.operations import ListOrphans
-from turnkeeper.models.protocol import Reply, TurnCall
+from turnkeeper.models.messages import Reply
+from turnkeeper.models.messages.commands import Tick
+from turnkeeper.models.messages.notices import Presence, PresenceListener
+from turnkeeper.models.messages.operations import ListOrphans
+from turnkeeper.models.messages.protocol import TurnCall
 from turnkeeper.models.records import ChildStatus
 from turnkeeper.models.rules import Environment
 from turnkeeper.supervision.actor import OnCrash
@@ -68,7 +69,7 @@ class ActorSystem:
         if self._stopped and call.reply:
             call.reply(HostClosed("the host is closed"))
 
-    def serve(self, call: TurnCall, reply: Reply | None) -> None:
+    def serve(self, call: TurnCall[Any], reply: Reply | None) -> None:
         self.router.tell(Call("", call, reply))
         if self._stopped and reply:
             reply(TurnStopped("the host is closed; return from the agent"))

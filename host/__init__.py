@@ -43,10 +43,10 @@ from turnkeeper.models.records import (
     TurnInfo,
 )
 from turnkeeper.models.snapshot import Event, Snapshot
-from turnkeeper.runtime.config import Config, Provider
-from turnkeeper.runtime.resolver import LaunchRequest, Resolution, Resolver, resolve_launch
+from turnkeeper.runtime.launch.config import Config, Provider
+from turnkeeper.runtime.launch.resolver import LaunchRequest, Resolution, Resolver, resolve_launch
 from turnkeeper.runtime.sidecar import Sidecar
-from turnkeeper.runtime.tools import Tool, ToolContext
+from turnkeeper.runtime.tools.tool import Tool, ToolContext
 from turnkeeper.runtime.turn import Agent, Turn
 from turnkeeper.session import AsyncSession, Session
 

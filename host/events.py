@@ -7,16 +7,16 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from turnkeeper._engine.engine import Engine
+from turnkeeper._engine.waiting import Caller, finish
 from turnkeeper.actors.audience import View
 from turnkeeper.actors.calls import Call
 from turnkeeper.actors.feed import Feed
-from turnkeeper.callers import Caller, finish
-from turnkeeper.engine import Engine
 from turnkeeper.models.checks import check_seconds
-from turnkeeper.models.commands import Watch
 from turnkeeper.models.errors import HostClosed
-from turnkeeper.models.operations import ReadTranscript
-from turnkeeper.models.protocol import Reply
+from turnkeeper.models.messages import Reply
+from turnkeeper.models.messages.commands import Watch
+from turnkeeper.models.messages.operations import ReadTranscript
 from turnkeeper.models.snapshot import PAGE, Event, Snapshot
 
 

@@ -6,23 +6,23 @@ from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self
 
-from turnkeeper.callers import Caller, LoopCaller, ThreadCaller, blocking, finish
-from turnkeeper.children import CoreKind
-from turnkeeper.engine import Engine
+from turnkeeper._engine.children import CoreKind
+from turnkeeper._engine.engine import Engine
+from turnkeeper._engine.waiting import Caller, LoopCaller, ThreadCaller, blocking, finish
+from turnkeeper._services.results import OnResult
+from turnkeeper._services.services import AllowFollowUp, ServiceOptions
 from turnkeeper.events import AsyncEvents, Events, HostEvents
 from turnkeeper.models.checks import check_count, check_id, check_seconds
 from turnkeeper.models.limits import Limits, RestartPolicy
-from turnkeeper.models.operations import ListSessions
+from turnkeeper.models.messages.operations import ListSessions
 from turnkeeper.models.records import OWNER, ChildStatus, HostStatus, Principal, SessionInfo
 from turnkeeper.models.snapshot import PAGE
-from turnkeeper.reporter import OnResult
-from turnkeeper.runtime.config import Config
+from turnkeeper.runtime.launch.config import Config
+from turnkeeper.runtime.launch.resolver import Resolver
 from turnkeeper.runtime.loop import LoopBridge, LoopThread
-from turnkeeper.runtime.resolver import Resolver
 from turnkeeper.runtime.sidecar import Sidecar
-from turnkeeper.runtime.tools import Tool
+from turnkeeper.runtime.tools.tool import Tool
 from turnkeeper.runtime.turn import Agent
-from turnkeeper.services import AllowFollowUp, ServiceOptions
 from turnkeeper.session import AsyncSession, Session
 
 P = ParamSpec("P")
@@ -80,8 +80,7 @@ class AsyncHost:
     async def sessions(self, *, after: str | None = None, limit: int = PAGE) -> list[SessionInfo]:
         """A page of the stored sessions in the order of their ids. Pass the last id as `after` for the next."""
         self._engine.check_open()
-        page: list[SessionInfo] = await self._caller.read(sessions_query(after, limit))
-        return page
+        return await self._caller.read(sessions_query(after, limit))
 
     async def status(self) -> HostStatus:
         """The health of the core and the sidecar."""

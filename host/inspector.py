@@ -3,14 +3,14 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import Any, Self
+from typing import Self
 
 from msgspec.structs import replace
 
 from turnkeeper.host import sessions_query
-from turnkeeper.models import operations
 from turnkeeper.models.checks import check_id
 from turnkeeper.models.errors import NotFound, StoreError
+from turnkeeper.models.messages import T, operations
 from turnkeeper.models.records import Entry, SessionInfo, Trace
 from turnkeeper.models.rules import State, views
 from turnkeeper.models.snapshot import PAGE, Snapshot
@@ -57,8 +57,7 @@ class Inspector:
         """The message's stored proofs, with their times."""
         with self._reading():
             query = operations.ReadTrace(check_id("the session's id", session_id), check_id("id", message_id))
-            trace: Trace = self._read(query)
-        return trace
+            return self._read(query)
 
     def check(self) -> list[str]:
         """A line for each fault in the file or in what it holds. A sound store has none."""
@@ -74,7 +73,7 @@ class Inspector:
         with self._reading():
             back_up(self._connection, destination)
 
-    def _read(self, query: operations.Query) -> Any:
+    def _read(self, query: operations.Query[T]) -> T:
         from turnkeeper.models.store.reads import read
 
         return read(self._connection, query)

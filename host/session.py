@@ -7,10 +7,9 @@ from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType
 
-from turnkeeper.callers import Caller, blocking
-from turnkeeper.engine import Engine
+from turnkeeper._engine.engine import Engine
+from turnkeeper._engine.waiting import Caller, blocking
 from turnkeeper.events import AsyncEvents, Events, SessionEvents, with_entries
-from turnkeeper.models import commands, operations
 from turnkeeper.models.checks import (
     check_choice,
     check_count,
@@ -25,6 +24,7 @@ from turnkeeper.models.checks import (
 )
 from turnkeeper.models.errors import InvalidArgument
 from turnkeeper.models.json_values import frozen
+from turnkeeper.models.messages import Command, T, commands, operations
 from turnkeeper.models.records import (
     Answer,
     Draft,
@@ -63,19 +63,16 @@ class AsyncSession:
         check_choice("when_busy", when_busy, WhenBusy)
         checked = check_draft(draft, self._engine.limits.draft_bytes)
         id = None if id is None else check_id("id", id)
-        message: Message = await self._ask(commands.submit(self.principal, checked, id, when_busy))
-        return message
+        return await self._ask(commands.submit(self.principal, checked, id, when_busy))
 
     async def send_now(self, id: str) -> Message:
         """Promote a queued message, so that it joins the running turn or else goes next. This is one-way."""
-        message: Message = await self._ask(commands.SendNow(self.principal, check_id("id", id)))
-        return message
+        return await self._ask(commands.SendNow(self.principal, check_id("id", id)))
 
     async def move(self, id: str, direction: Literal["up", "down"]) -> bool:
         """Swap a plain queued message with its plain neighbour. `False` if it has none, or is not one."""
         check_choice("direction", direction, commands.Direction)
-        moved: bool = await self._ask(commands.Move(self.principal, check_id("id", id), direction))
-        return moved
+        return await self._ask(commands.Move(self.principal, check_id("id", id), direction))
 
     async def edit(self, id: str, draft: str | Draft, *, revision: int | None = None) -> Message:
         """Change your own queued message in place. A `str` replaces the text alone."""
@@ -87,21 +84,19 @@ class AsyncSession:
             draft = str.__str__(draft)
         else:
             draft = check_draft(draft, limit)
-        message: Message = await self._ask(commands.Edit(self.principal, check_id("id", id), draft, revision))
-        return message
+        return await self._ask(commands.Edit(self.principal, check_id("id", id), draft, revision))
 
     async def cancel(self, id: str) -> Message:
         """Take a queued message back. If this returns, no agent ever sees it."""
-        message: Message = await self._ask(commands.Cancel(self.principal, check_id("id", id)))
-        return message
+        return await self._ask(commands.Cancel(self.principal, check_id("id", id)))
 
     async def stop(self, *, queue: QueueAction = "run", turn_id: str | None = None) -> list[Message]:
         """End the open turn after its current step, and return the messages that this cancelled."""
-        return await self._halt(False, queue, turn_id)
+        return await self._stop_turn(False, queue, turn_id)
 
     async def abort(self, *, queue: QueueAction = "run", turn_id: str | None = None) -> list[Message]:
         """Cancel the agent now, and return the messages that this cancelled."""
-        return await self._halt(True, queue, turn_id)
+        return await self._stop_turn(True, queue, turn_id)
 
     async def pause(self) -> None:
         """Start no turn until `resume`. A running turn goes on."""
@@ -113,18 +108,15 @@ class AsyncSession:
 
     async def retry(self, turn_id: str) -> TurnInfo:
         """Answer the latest turn's input again, if that turn did not complete. Twice opens one turn."""
-        turn: TurnInfo = await self._ask(commands.Retry(self.principal, check_id("turn_id", turn_id)))
-        return turn
+        return await self._ask(commands.Retry(self.principal, check_id("turn_id", turn_id)))
 
     async def message(self, id: str) -> Message:
         """The message as it now stands."""
-        message: Message = await self._ask(operations.ReadMessage(self.id, check_id("id", id)))
-        return message
+        return await self._ask(operations.ReadMessage(self.id, check_id("id", id)))
 
     async def trace(self, id: str) -> Trace:
         """The message's stored proofs, with their times."""
-        trace: Trace = await self._ask(operations.ReadTrace(self.id, check_id("id", id)))
-        return trace
+        return await self._ask(operations.ReadTrace(self.id, check_id("id", id)))
 
     async def wait(self, id: str, timeout: float | None = None) -> Result:
         """Wait until the message is cancelled, or the turn that executed it has ended.
@@ -155,8 +147,7 @@ class AsyncSession:
 
     async def transcript(self, *, before: str | Entry | None = None, limit: int = PAGE) -> list[Entry]:
         """The newest `limit` entries, oldest first. For the page before, pass its first entry or that one's id."""
-        entries: list[Entry] = await self._ask(transcript_query(self.id, before, limit))
-        return entries
+        return await self._ask(transcript_query(self.id, before, limit))
 
     def events(self, after: str | None = None, heartbeat: float | None = None) -> AsyncEvents:
         """A `snapshot` event, or a replay from the cursor `after` where possible, and then every change."""
@@ -182,8 +173,7 @@ class AsyncSession:
         if permission is not None:
             check_choice("permission", permission, Permission)
         id = check_id("request_id", request_id)
-        request: Request = await self._ask(commands.Settle(self.principal, id, frozen(answer), permission, remember))
-        return request
+        return await self._ask(commands.AnswerRequest(self.principal, id, frozen(answer), permission, remember))
 
     async def configure(
         self,
@@ -201,25 +191,22 @@ class AsyncSession:
         changes = {name: _checked_setting(name, value) for name, value in given.items() if value is not UNSET}
         authorize(self.principal, commands.Configure.needs)  # before an error could list the host's providers
         self._engine.services.check_settings(changes)
-        settings: Settings = await self._ask(commands.Configure(self.principal, changes))
-        return settings
+        return await self._ask(commands.Configure(self.principal, changes))
 
     async def compact(self) -> TurnInfo:
         """Open a `compact` turn on an idle session. Its summary starts the history from then on."""
-        turn: TurnInfo = await self._ask(commands.Compact(self.principal))
-        return turn
+        return await self._ask(commands.Compact(self.principal))
 
     async def delete(self) -> None:
         """Remove all that the session stored, cancelling its agent."""
         await self._ask(commands.Delete(self.principal))
 
-    async def _halt(self, abort: bool, queue: QueueAction, turn_id: str | None) -> list[Message]:
+    async def _stop_turn(self, abort: bool, queue: QueueAction, turn_id: str | None) -> list[Message]:
         check_choice("queue", queue, QueueAction)
         turn_id = None if turn_id is None else check_id("turn_id", turn_id)
-        cancelled: list[Message] = await self._ask(commands.Halt(self.principal, abort, queue, turn_id))
-        return cancelled
+        return await self._ask(commands.StopTurn(self.principal, abort, queue, turn_id))
 
-    def _ask(self, command: object, timeout: float | None = None) -> Coroutine[Any, Any, Any]:
+    def _ask(self, command: Command[T], timeout: float | None = None) -> Coroutine[Any, Any, T]:
         self._engine.check_open()
         return self._caller.ask(self.id, command, timeout)
 

@@ -5,7 +5,7 @@ import inspect
 
 from turnkeeper.models.errors import InvalidArgument, RetryLater, TurnStopped, describe
 from turnkeeper.models.limits import Limits
-from turnkeeper.models.protocol import Abort, End, Offer, Offered, Order, Serve, Start, Steering
+from turnkeeper.models.messages.protocol import Abort, End, Offer, Offered, Order, Serve, Start, Steering
 from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.runtime.turn import Agent, Turn
 from turnkeeper.supervision.log import log_failure

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from turnkeeper.models.checks import check_count, check_seconds, check_type
 from turnkeeper.models.errors import InvalidArgument
-from turnkeeper.runtime.child import python_command
+from turnkeeper.runtime.rpc.child import python_command
 from turnkeeper.supervision.process import Diagnose, OnStderr, Program
 
 StrPath = str | os.PathLike[str]

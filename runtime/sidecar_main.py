@@ -12,10 +12,11 @@ from msgspec import Raw
 
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, Unavailable, describe
 from turnkeeper.models.limits import Limits
-from turnkeeper.models.protocol import ORDERS, End, Order, Reply, TurnCall
-from turnkeeper.runtime.child import Hello, HostConnection
+from turnkeeper.models.messages import Reply, answer_type
+from turnkeeper.models.messages.protocol import ORDERS, End, Order, TurnCall
 from turnkeeper.runtime.loop import LoopBridge
-from turnkeeper.runtime.rpc import decode
+from turnkeeper.runtime.rpc.child import Hello, HostConnection
+from turnkeeper.runtime.rpc.connection import decode
 from turnkeeper.runtime.runner import Runner, check_async_function
 from turnkeeper.runtime.turn import Agent
 from turnkeeper.supervision.process import ChildUnusable
@@ -63,9 +64,9 @@ class _Sidecar(HostConnection):
     def _fail(self, run: str, error: TurnkeeperError) -> None:
         self._serve(End(run, "failed", describe(error)), None)
 
-    def _serve(self, call: TurnCall, reply: Reply | None) -> None:
+    def _serve(self, call: TurnCall[Any], reply: Reply | None) -> None:
         if reply:
-            self.call(call.method, call, call.returns, reply)
+            self.call(call.method, call, answer_type(type(call)), reply)
         else:
             self.notify(call.method, call)
 

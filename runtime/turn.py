@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from turnkeeper.models import protocol
 from turnkeeper.models.checks import check_draft, check_size, text_size
 from turnkeeper.models.errors import InvalidArgument, TurnStopped, Unsupported
 from turnkeeper.models.limits import Limits
-from turnkeeper.models.protocol import RecordRole, Serve, Start, TurnCall
+from turnkeeper.models.messages import T, protocol
+from turnkeeper.models.messages.protocol import RecordRole, Serve, Start, TurnCall
+from turnkeeper.models.messages.turn_checks import check_turn_call
 from turnkeeper.models.records import Answer, Draft, Effect, Entry, Message, Question, Request
-from turnkeeper.models.turn_checks import check_turn_call
 from turnkeeper.runtime.loop import LoopBridge, LoopPromise
 
 
@@ -61,7 +61,7 @@ class Turn:
         """
         seen = len(self._inputs)
         take = protocol.Take(self._run, seen, bool(self.steerable), data)
-        unseen: list[Message] = await (self._call(take) if data is None else self._checked(take))
+        unseen = await (self._call(take) if data is None else self._checked(take))
         fresh = unseen[len(self._inputs) - seen :]  # a concurrent `take` may have returned some already
         self._inputs += fresh
         if self._steering:
@@ -78,7 +78,7 @@ class Turn:
 
     async def record(self, role: RecordRole, text: str, *, data: Any = None, call_id: str | None = None) -> Entry:
         """Append a transcript entry. An `assistant` entry replaces the text streamed so far."""
-        stored: Awaitable[Entry] = self._checked(protocol.Append(self._run, role, text, data, call_id))
+        stored = self._checked(protocol.Append(self._run, role, text, data, call_id))
         if role in ("assistant", "summary"):
             self._streamed = 0
         return await stored
@@ -105,16 +105,14 @@ class Turn:
         self, tool: str, args: Any = None, *, effect: Effect = "execute", timeout: float | None = None
     ) -> bool:
         """Whether the agent may run its own `tool`. Opens a request unless the permission covers it."""
-        approved: bool = await self._checked(protocol.Approve(self._run, tool, args, effect, timeout))
-        return approved
+        return await self._checked(protocol.Approve(self._run, tool, args, effect, timeout))
 
     async def ask(self, questions: Sequence[Question | str], *, timeout: float | None = None) -> list[Answer]:
         """Put questions to the user. There is one answer for each: `None` if it was skipped or expired."""
         if not isinstance(questions, list | tuple):
             raise InvalidArgument(f"questions must be a list, not {type(questions).__name__}")
         asked = tuple(Question(each) if isinstance(each, str) else each for each in questions)
-        answers: list[Answer] = await self._checked(protocol.Ask(self._run, asked, timeout))
-        return answers
+        return await self._checked(protocol.Ask(self._run, asked, timeout))
 
     async def call(self, name: str, args: Any = None, *, call_id: str | None = None) -> Any:
         """Run a host tool once it is approved, and return its result. Both go into the transcript.
@@ -125,24 +123,21 @@ class Turn:
 
     async def propose(self, plan: str) -> Request:
         """Store a plan for approval and return at once. An approved plan runs as a turn of its own."""
-        request: Request = await self._checked(protocol.Propose(self._run, plan))
-        return request
+        return await self._checked(protocol.Propose(self._run, plan))
 
     async def credential(self, provider: str) -> str:
         """The secret of a provider that is bound to this turn."""
-        secret: str = await self._checked(protocol.Credential(self._run, provider))
-        return secret
+        return await self._checked(protocol.Credential(self._run, provider))
 
     async def submit(self, draft: str | Draft, *, id: str | None = None, session_id: str | None = None) -> Message:
         """Queue a follow-up as the principal `extension`, here or in a session that the host allows."""
         checked = check_draft(draft, self._limits.draft_bytes)
-        message: Message = await self._checked(protocol.FollowUp(self._run, checked, id, session_id))
-        return message
+        return await self._checked(protocol.FollowUp(self._run, checked, id, session_id))
 
-    def _checked(self, call: TurnCall) -> "asyncio.Future[Any]":
+    def _checked(self, call: TurnCall[T]) -> "asyncio.Future[T]":
         return self._call(check_turn_call(call, self._limits))
 
-    def _call(self, call: TurnCall) -> "asyncio.Future[Any]":
+    def _call(self, call: TurnCall[T]) -> "asyncio.Future[T]":
         if asyncio.get_running_loop() is not self._bridge.loop:
             raise Unsupported("a Turn must be awaited on the event loop that runs its agent")
         promise = LoopPromise(self._bridge)

@@ -5,7 +5,7 @@ from typing import Any
 from turnkeeper.agents._acp_session import Link
 from turnkeeper.agents._acp_tools import ToolCall, ToolReport
 from turnkeeper.models.errors import InvalidArgument, TooLarge, storable
-from turnkeeper.models.protocol import RecordRole
+from turnkeeper.models.messages.protocol import RecordRole
 from turnkeeper.runtime.turn import Turn
 
 DENIED = "The call was not approved."

@@ -17,7 +17,7 @@ between the new state and what is running, which the delivery actor works out.
 from collections.abc import Callable
 from typing import Any
 
-from turnkeeper.models import commands, protocol
+from turnkeeper.models.messages import commands, protocol
 from turnkeeper.models.rules import agent, control, queue, requests, settlement, steering, turns
 from turnkeeper.models.rules.decision import Decision, Environment, Missing, Pending
 from turnkeeper.models.rules.permissions import authorize
@@ -32,14 +32,14 @@ _RULES: dict[type, Callable[[Decision, Any], object]] = {
     commands.Edit: queue.edit,
     commands.Cancel: queue.cancel,
     commands.Wait: queue.wait,
-    commands.Halt: control.halt,
+    commands.StopTurn: control.stop_turn,
     commands.Pause: control.pause,
     commands.Resume: control.resume,
     commands.Retry: control.retry,
     commands.Compact: control.compact,
     commands.Configure: control.configure,
     commands.Delete: control.delete,
-    commands.Settle: requests.answer,
+    commands.AnswerRequest: requests.answer,
     commands.Reported: settlement.reported,
     commands.Checkpoint: agent.checkpoint,
     commands.Inspect: agent.inspect,

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from turnkeeper.models.commands import Checkpoint, Inspect
 from turnkeeper.models.errors import InvalidArgument
-from turnkeeper.models.protocol import Append, End, Take
+from turnkeeper.models.messages.commands import Checkpoint, Inspect
+from turnkeeper.models.messages.protocol import Append, End, Take
 from turnkeeper.models.records import Entry, Message
 from turnkeeper.models.rows import ChunkRow, SessionRow, TurnRow
 from turnkeeper.models.rules.decision import Decision

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from turnkeeper.models.commands import Compact, Configure, Delete, Halt, Pause, Resume, Retry
 from turnkeeper.models.errors import Busy, Conflict, NotFound
-from turnkeeper.models.operations import FindMessages, FindTurn
+from turnkeeper.models.messages.commands import Compact, Configure, Delete, Pause, Resume, Retry, StopTurn
+from turnkeeper.models.messages.operations import FindMessages, FindTurn
 from turnkeeper.models.records import Message, Settings, TurnInfo
 from turnkeeper.models.rows import SessionRow, TurnRow
 from turnkeeper.models.rules.decision import Decision
@@ -15,7 +15,7 @@ from turnkeeper.models.rules.state import State
 from turnkeeper.models.rules.turns import open_turn
 
 
-def halt(decision: Decision, command: Halt) -> list[Message]:
+def stop_turn(decision: Decision, command: StopTurn) -> list[Message]:
     state = decision.state
     turn = state.turn
     if command.turn_id is not None and (turn is None or turn.id != command.turn_id):
@@ -31,11 +31,11 @@ def halt(decision: Decision, command: Halt) -> list[Message]:
     if command.queue == "hold":
         decision.hold("stopped")
     if turn:
-        wish_end(decision, turn, abort=command.abort)
+        request_end(decision, turn, abort=command.abort)
     return cancelled
 
 
-def wish_end(decision: Decision, turn: TurnRow, *, abort: bool) -> None:
+def request_end(decision: Decision, turn: TurnRow, *, abort: bool) -> None:
     """Record why the turn will end. An abort after a stop cancels the agent, but the first cause stands."""
     ending = turn.ending or ("aborted" if abort else "stopped")
     turn = decision.put_turn(replace(turn, ending=ending, aborting=turn.aborting or abort))

@@ -1,14 +1,15 @@
 """The working copy that rules write to, and what comes out of it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import msgspec
 from msgspec.structs import replace
 
 from turnkeeper.models.errors import TurnStopped
 from turnkeeper.models.limits import Limits
-from turnkeeper.models.operations import Change, FindMessages, Query
+from turnkeeper.models.messages import T
+from turnkeeper.models.messages.operations import Change, FindMessages, Query
 from turnkeeper.models.records import CancelReason, Draft, EntryRole, Message, Result
 from turnkeeper.models.rows import Blocked, DraftRow, EntryRow, MessageRow, RequestRow, Row, SessionRow, TurnRow
 from turnkeeper.models.rules.state import State
@@ -35,7 +36,7 @@ class Environment(msgspec.Struct):
 class Missing(Exception):
     """The rules need something that is in the store but not in memory."""
 
-    def __init__(self, query: Query) -> None:
+    def __init__(self, query: Query[Any]) -> None:
         self.query = query
 
 
@@ -70,7 +71,7 @@ class Decision:
         token: str,
         blocked: Blocked | None = None,
         streamed: Sequence[str] = (),
-        recalled: Mapping[Query, Any] | None = None,
+        recalled: Mapping[Query[Any], Any] | None = None,
     ) -> None:
         self.before = before
         self.state = before.copy()
@@ -85,10 +86,10 @@ class Decision:
 
     # Reading
 
-    def recall(self, query: Query) -> Any:
+    def recall(self, query: Query[T]) -> T:
         if query not in self._recalled:
             raise Missing(query)
-        return self._recalled[query]
+        return cast(T, self._recalled[query])
 
     def find(self, id: str) -> tuple[MessageRow, Draft] | None:
         """The message with this id, live or not."""

@@ -5,11 +5,11 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from turnkeeper.models.checks import check_draft
-from turnkeeper.models.commands import Cancel, Edit, Move, SendNow, Submit, Wait
 from turnkeeper.models.errors import Busy, Conflict, Forbidden, NotFound, QueueFull, TooLarge, Unavailable
+from turnkeeper.models.messages.commands import Cancel, Edit, Move, SendNow, Submit, Wait
 from turnkeeper.models.records import Draft, Message, Principal
 from turnkeeper.models.rows import MessageRow, SessionRow
-from turnkeeper.models.rules.control import wish_end
+from turnkeeper.models.rules.control import request_end
 from turnkeeper.models.rules.decision import Decision, Environment, Pending
 from turnkeeper.models.rules.permissions import has_role, stricter
 
@@ -48,7 +48,7 @@ def submit(decision: Decision, command: Submit) -> MessageRow | Message:
     if command.when_busy in ("steer", "interrupt"):
         _promote(decision, row, command.principal)
     if command.when_busy == "interrupt" and state.turn:
-        wish_end(decision, state.turn, abort=True)
+        request_end(decision, state.turn, abort=True)
     return row
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turnkeeper.models.commands import Settle
 from turnkeeper.models.errors import Conflict, Forbidden, InvalidArgument, NotFound, Unavailable
-from turnkeeper.models.operations import FindRequest
-from turnkeeper.models.protocol import Approve, Ask, Propose
+from turnkeeper.models.messages.commands import AnswerRequest
+from turnkeeper.models.messages.operations import FindRequest
+from turnkeeper.models.messages.protocol import Approve, Ask, Propose
 from turnkeeper.models.records import Answer, Permission, Question, Request, RequestKind, RequestState
 from turnkeeper.models.rows import RequestRow, SessionRow, TurnRow, moment
 from turnkeeper.models.rules.decision import Decision, Pending
@@ -59,7 +59,7 @@ def _open(decision: Decision, turn: TurnRow, kind: RequestKind, timeout: float |
     return request
 
 
-def answer(decision: Decision, command: Settle) -> Request:
+def answer(decision: Decision, command: AnswerRequest) -> Request:
     session, by = decision.session, command.principal
     row = decision.state.requests.get(command.request_id) or _settled(decision, command.request_id)
     request = row.request
@@ -105,7 +105,7 @@ def _settled(decision: Decision, id: str) -> RequestRow:
     return row
 
 
-def _granted(decision: Decision, command: Settle) -> Permission:
+def _granted(decision: Decision, command: AnswerRequest) -> Permission:
     ceiling = command.principal.ceiling
     if command.permission is None:
         return stricter(decision.session.settings.permission, ceiling)
@@ -114,7 +114,7 @@ def _granted(decision: Decision, command: Settle) -> Permission:
     return command.permission
 
 
-def _checked_answer(request: Request, command: Settle) -> Any:
+def _checked_answer(request: Request, command: AnswerRequest) -> Any:
     given = command.answer
     if command.permission is not None and request.kind != "plan":
         raise InvalidArgument("only the approval of a plan takes a permission")

@@ -15,7 +15,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from turnkeeper.models.commands import Reported
+from turnkeeper.models.messages.commands import Reported
 from turnkeeper.models.records import Result, TurnStatus
 from turnkeeper.models.rows import TurnRow
 from turnkeeper.models.rules.decision import Decision

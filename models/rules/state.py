@@ -5,7 +5,7 @@ from typing import Literal, Self
 import msgspec
 from msgspec.structs import replace
 
-from turnkeeper.models.operations import Known, Loaded
+from turnkeeper.models.messages.operations import Known, Loaded
 from turnkeeper.models.records import Draft, Message
 from turnkeeper.models.rows import ChunkRow, DraftRow, EntryRow, MessageRow, RequestRow, SessionRow, TurnRow
 

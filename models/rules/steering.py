@@ -1,6 +1,6 @@
 """Offering promoted rows to the running turn."""
 
-from turnkeeper.models.protocol import Offered, Renew
+from turnkeeper.models.messages.protocol import Offered, Renew
 from turnkeeper.models.rows import MessageRow, TurnRow
 from turnkeeper.models.rules.decision import Decision
 from turnkeeper.models.rules.state import MAX_OFFERS, Offering

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from turnkeeper.models.operations import Loaded
+from turnkeeper.models.messages.operations import Loaded
 from turnkeeper.models.records import Draft, Message
 from turnkeeper.models.rows import DraftRow, EntryRow, MessageRow, RequestRow, Row, TurnRow
 from turnkeeper.models.rules.state import State

@@ -5,13 +5,13 @@ from contextlib import nullcontext, suppress
 from typing import Any
 
 from turnkeeper.models.errors import StoreAway, TurnkeeperError
-from turnkeeper.models.operations import Change, Operation, Query
+from turnkeeper.models.messages.operations import Change, Operation, Query
 from turnkeeper.models.store.connection import Connection
 from turnkeeper.models.store.reads import read
 from turnkeeper.models.store.writes import Contested, commit
 
 
-def run_batch(connection: Connection, batch: Sequence[Operation]) -> list[Any]:
+def run_batch(connection: Connection, batch: Sequence[Operation[Any]]) -> list[Any]:
     """The outcome of each operation. If this raises, or they are `StoreAway`, any change may have landed."""
     changes = [operation for operation in batch if isinstance(operation, Change)]
     queries = [operation for operation in batch if isinstance(operation, Query)]
@@ -47,7 +47,7 @@ def _commit_alone(connection: Connection, change: Change) -> bool | TurnkeeperEr
         return connection.refusal(error)
 
 
-def _answer_all(connection: Connection, queries: list[Query]) -> list[Any]:
+def _answer_all(connection: Connection, queries: list[Query[Any]]) -> list[Any]:
     try:
         # Only on a shared store can anyone write between two of a query's statements.
         with connection.transaction(write=False) if connection.shared else nullcontext():
@@ -57,7 +57,7 @@ def _answer_all(connection: Connection, queries: list[Query]) -> list[Any]:
     return [refusal] if len(queries) == 1 else [_answer_all(connection, [query])[0] for query in queries]
 
 
-def _answer(connection: Connection, query: Query) -> Any:
+def _answer(connection: Connection, query: Query[Any]) -> Any:
     try:
         return read(connection, query)
     except TurnkeeperError as error:

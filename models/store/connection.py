@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar
 import peewee
 
 from turnkeeper.models.errors import StoreAway, StoreError, TurnkeeperError
-from turnkeeper.models.operations import Change
+from turnkeeper.models.messages.operations import Change
 from turnkeeper.models.store.codec import codec_for
 
 R = TypeVar("R")

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Protocol
 
 from turnkeeper.models.errors import InvalidArgument, Unsupported
-from turnkeeper.models.notices import Presence, PresenceListener
+from turnkeeper.models.messages.notices import Presence, PresenceListener
 from turnkeeper.models.store.connection import Connection
 from turnkeeper.models.store.sqlite import SqliteFile, SqliteMemory
 

@@ -15,8 +15,8 @@ from psycopg.conninfo import conninfo_to_dict
 from turnkeeper.models.errors import InvalidArgument, StoreAway, StoreError, StoreUnusable, TurnkeeperError, Unavailable
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.json_values import encode
-from turnkeeper.models.notices import Committed, Presence, PresenceListener
-from turnkeeper.models.operations import Change
+from turnkeeper.models.messages.notices import Committed, Presence, PresenceListener
+from turnkeeper.models.messages.operations import Change
 from turnkeeper.models.store.connection import Connection, Statement
 from turnkeeper.models.store.migrations import migrate, require_latest
 

@@ -13,7 +13,7 @@ import peewee
 import psycopg
 
 from turnkeeper.models.errors import StoreError
-from turnkeeper.models.notices import Left, Notice, PresenceListener, Streamed
+from turnkeeper.models.messages.notices import Left, Notice, PresenceListener, Streamed
 from turnkeeper.models.store.postgres import PostgresConnection, PostgresDatabase
 
 BEATS_PER_LEASE = 6

@@ -1,10 +1,11 @@
 """Answers queries."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
-from turnkeeper.models import operations as ops
 from turnkeeper.models.errors import NotFound
+from turnkeeper.models.messages import T
+from turnkeeper.models.messages import operations as ops
 from turnkeeper.models.records import Entry, Message, Result, SessionInfo, Trace
 from turnkeeper.models.rows import (
     ChunkRow,
@@ -25,8 +26,8 @@ from turnkeeper.models.store.connection import ROWS_PER_STATEMENT, Connection
 StoredMessage = tuple[MessageRow, DraftRow]
 
 
-def read(connection: Connection, query: ops.Query) -> Any:
-    return _READERS[type(query)](connection, query)
+def read(connection: Connection, query: ops.Query[T]) -> T:
+    return cast(T, _READERS[type(query)](connection, query))
 
 
 def load(connection: Connection, query: ops.Load) -> ops.Loaded:

@@ -7,7 +7,7 @@ from typing import Any
 
 from peewee import EXCLUDED, SQL
 
-from turnkeeper.models.operations import Change
+from turnkeeper.models.messages.operations import Change
 from turnkeeper.models.rows import EntryRow, SessionRow
 from turnkeeper.models.store.codec import codec_for
 from turnkeeper.models.store.connection import ROWS_PER_STATEMENT, Connection

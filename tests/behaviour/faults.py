@@ -4,7 +4,7 @@ import threading
 
 from tests.support.waiting import PATIENCE
 from turnkeeper import StoreError
-from turnkeeper.models.operations import Change
+from turnkeeper.models.messages.operations import Change
 from turnkeeper.models.rows import ChunkRow, DraftRow, EntryRow, MessageRow, TurnRow
 from turnkeeper.models.store.batch import run_batch
 

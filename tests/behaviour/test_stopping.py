@@ -17,7 +17,7 @@ from tests.behaviour.helpers import (
 )
 from tests.support.waiting import eventually
 from turnkeeper import Attachment, Draft, Limits, RetryLater, TurnStopped
-from turnkeeper.models.protocol import End
+from turnkeeper.models.messages.protocol import End
 
 halts = pytest.mark.parametrize(("halt", "ended"), [("stop", "stopped"), ("abort", "aborted")])
 

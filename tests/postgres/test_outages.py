@@ -10,7 +10,7 @@ from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Limits, OutcomeUnknown, TurnStopped, Unavailable
 from turnkeeper.actors import core
 from turnkeeper.models.errors import StoreAway
-from turnkeeper.models.operations import Change
+from turnkeeper.models.messages.operations import Change
 from turnkeeper.testing import ScriptedAgent
 
 

@@ -11,7 +11,7 @@ from tests.support.puppet import ROOT, Puppet
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Limits, TurnStopped
 from turnkeeper.actors import core
-from turnkeeper.models.operations import Change
+from turnkeeper.models.messages.operations import Change
 from turnkeeper.testing import ScriptedAgent, kill_actor
 
 LEASE = 2.0

@@ -7,7 +7,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from turnkeeper import Event, Snapshot, TurnkeeperError
-from turnkeeper.models.operations import Load, ReadTranscript
+from turnkeeper.models.messages.operations import Load, ReadTranscript
 from turnkeeper.models.rows import SessionRow
 from turnkeeper.models.rules import Decision, Environment, Missing, State, decide, views
 from turnkeeper.models.snapshot import PAGE

@@ -8,8 +8,8 @@ from tests.rules.callers import Model
 from tests.rules.driver import SESSION, Driver
 from tests.rules.model import LATER, QUEUE, RETRIES, Refused
 from turnkeeper import Limits, Message, StoreError, TurnkeeperError
-from turnkeeper.models.commands import Tick
-from turnkeeper.models.operations import ReadHistory, ReadMessage, ReadTurnResult
+from turnkeeper.models.messages.commands import Tick
+from turnkeeper.models.messages.operations import ReadHistory, ReadMessage, ReadTurnResult
 from turnkeeper.models.rules import Pending
 from turnkeeper.models.store import invariants
 

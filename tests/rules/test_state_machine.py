@@ -19,7 +19,7 @@ from hypothesis.stateful import (
 from tests.rules.model import EFFECTS, PERMISSIONS
 from tests.rules.pair import FAILED, Pair
 from turnkeeper import OWNER, Draft, Principal, Question
-from turnkeeper.models import commands, protocol
+from turnkeeper.models.messages import commands, protocol
 from turnkeeper.models.rules.settlement import settle
 
 OTHERS = [
@@ -150,7 +150,7 @@ class SessionMachine(RuleBasedStateMachine):
     def stop(self, who, abort, queue, back):
         turn = back and max(0, len(self.model.turns) - back)
         turn_id = back and self.pair.turn_id(turn)
-        reply = self.do(commands.Halt(who, abort, queue, turn_id), "halt", who, abort, queue, turn)
+        reply = self.do(commands.StopTurn(who, abort, queue, turn_id), "halt", who, abort, queue, turn)
         if reply is not FAILED:
             self.pair.cancelled.update(message.id for message in reply)
 
@@ -184,7 +184,7 @@ class SessionMachine(RuleBasedStateMachine):
         kind = requests[number].kind
         given = ["yes" if yes else "no"] if kind == "question" else yes
         how = (given, grant if kind == "plan" and yes else None, remember and yes and kind == "tool")
-        self.do(commands.Settle(who, self.pair.request_ids[number], *how), "answer", who, number, *how)
+        self.do(commands.AnswerRequest(who, self.pair.request_ids[number], *how), "answer", who, number, *how)
 
     # The agent
 

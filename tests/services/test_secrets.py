@@ -28,7 +28,7 @@ from turnkeeper import (
     Unavailable,
 )
 from turnkeeper.models.errors import storable
-from turnkeeper.runtime.secrets import REDACTED, RedactedStream, Secrets
+from turnkeeper.runtime.launch.secrets import REDACTED, RedactedStream, Secrets
 from turnkeeper.testing import ScriptedAgent
 
 SECRET = "sk-planted-0123456789-sk-abcdef"

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from turnkeeper import Host, InvalidArgument, Tool, ToolContext
-from turnkeeper.runtime.tools import as_json
+from turnkeeper.runtime.tools.tool import as_json
 from turnkeeper.testing import ScriptedAgent
 
 CONTEXT = ToolContext("chat", "turn", "call", None)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.sidecar.common import AWKWARD
 from turnkeeper import TooLarge
-from turnkeeper.runtime.frames import FrameParser, split
+from turnkeeper.runtime.rpc.frames import FrameParser, split
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 streams = st.lists(st.sampled_from([b"\n", b"\r", b"\0"]) | st.binary(max_size=12)).map(b"".join)

@@ -10,7 +10,7 @@ from tests.support.puppet import ROOT
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Limits, Sidecar
 from turnkeeper.models.limits import MIB
-from turnkeeper.models.protocol import ORDERS, TURN_CALLS
+from turnkeeper.models.messages.protocol import ORDERS, TURN_CALLS
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
 ENDLESS = "word " * 20_000

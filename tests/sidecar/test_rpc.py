@@ -13,7 +13,7 @@ from tests.sidecar.wire import frame
 from tests.support.waiting import PATIENCE
 from turnkeeper import Conflict, InvalidArgument, TooLarge, Unavailable, Unsupported
 from turnkeeper.models.errors import StoreAway, StoreUnusable
-from turnkeeper.runtime.rpc import Peer, decode
+from turnkeeper.runtime.rpc.connection import Peer, decode
 from turnkeeper.supervision.process import ChildUnusable
 
 

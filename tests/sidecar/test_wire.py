@@ -12,8 +12,8 @@ from tests.sidecar.wire import frame
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Limits
 from turnkeeper.models.limits import MIB
-from turnkeeper.models.protocol import History, Offered, Renew
-from turnkeeper.runtime.frames import MAX_FRAME
+from turnkeeper.models.messages.protocol import History, Offered, Renew
+from turnkeeper.runtime.rpc.frames import MAX_FRAME
 from turnkeeper.testing import kill_actor
 
 

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from turnkeeper.callers import LoopCaller
-from turnkeeper.models.commands import Reported
+from turnkeeper._engine.waiting import LoopCaller
 from turnkeeper.models.errors import TurnkeeperError
-from turnkeeper.models.operations import ReadTurnResult
+from turnkeeper.models.messages.commands import Reported
+from turnkeeper.models.messages.operations import ReadTurnResult
 from turnkeeper.models.records import Result
 from turnkeeper.supervision.log import log_failure
 

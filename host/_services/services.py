@@ -8,24 +8,24 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turnkeeper.callers import LoopCaller
-from turnkeeper.errands import Errands, Overdue, Raised
-from turnkeeper.launcher import Launcher
-from turnkeeper.models import commands
+from turnkeeper._engine.waiting import LoopCaller
+from turnkeeper._services.callbacks import Callbacks, Overdue, Raised
+from turnkeeper._services.launch import Launcher
+from turnkeeper._services.run import ServedRun
+from turnkeeper._services.tools import ToolCalls, tools_by_name
 from turnkeeper.models.errors import Forbidden, InvalidArgument, TurnStopped, Unavailable
 from turnkeeper.models.limits import Limits
-from turnkeeper.models.operations import ReadHistory
-from turnkeeper.models.protocol import CallTool, Credential, End, FollowUp, History, Reply, Start, TurnCall
+from turnkeeper.models.messages import Reply, commands
+from turnkeeper.models.messages.operations import ReadHistory
+from turnkeeper.models.messages.protocol import CallTool, Credential, End, FollowUp, History, Start, TurnCall
 from turnkeeper.models.records import Message, Principal
 from turnkeeper.models.rules.permissions import stricter
 from turnkeeper.models.rules.requests import planning
-from turnkeeper.runs import ServedRun
-from turnkeeper.runtime.config import Config, StrPath
+from turnkeeper.runtime.launch.config import Config, StrPath
+from turnkeeper.runtime.launch.resolver import Resolver
 from turnkeeper.runtime.loop import LoopBridge
-from turnkeeper.runtime.resolver import Resolver
-from turnkeeper.runtime.tools import Tool
+from turnkeeper.runtime.tools.tool import Tool
 from turnkeeper.supervision.log import log_failure
-from turnkeeper.tool_calls import ToolCalls, tools_by_name
 
 AllowFollowUp = Callable[[str, str], bool]
 """Whether the agent of the first session may queue a message in the second."""
@@ -62,8 +62,8 @@ class Services:
     def bind(self, caller: LoopCaller, bridge: LoopBridge) -> None:
         self._caller = caller
         self._bridge = bridge
-        self._errands = Errands(caller)
-        self._tool_calls = ToolCalls(self._tools, self._limits, caller, self._errands)
+        self._callbacks = Callbacks(caller)
+        self._tool_calls = ToolCalls(self._tools, self._limits, caller, self._callbacks)
 
     def secret_variables(self) -> frozenset[str]:
         """The environment variables that a child process must not inherit."""
@@ -78,7 +78,7 @@ class Services:
         if provider := changes.get("provider"):
             self._launcher.check_provider(provider)
 
-    def serve(self, call: TurnCall, reply: Reply | None) -> None:
+    def serve(self, call: TurnCall[Any], reply: Reply | None) -> None:
         """The one way in for an agent's calls, on any thread."""
         if type(call) is End and call.error:  # an agent's cached client may show the key of another turn
             call = replace(call, error=self.redact(call.error))
@@ -119,13 +119,13 @@ class Services:
         _cancel_all(self._tasks)
         if self._tasks:
             await asyncio.wait(self._tasks)
-        await self._errands.close(self._limits.abort_grace)
+        await self._callbacks.close(self._limits.abort_grace)
 
     def _begin_launch(self, work: tuple[ServedRun, Reply]) -> None:
         run, done = work
         self._spawn(self._resolve(run), done, run.work)
 
-    def _begin_call(self, work: tuple[TurnCall, Reply]) -> None:
+    def _begin_call(self, work: tuple[TurnCall[Any], Reply]) -> None:
         call, reply = work
         run = self._runs.get(call.run)
         if run is None:
@@ -146,7 +146,7 @@ class Services:
 
     async def _resolve(self, run: ServedRun) -> Start:
         run.check_going()
-        start = await self._launcher.resolve(run, self._errands)
+        start = await self._launcher.resolve(run, self._callbacks)
         if run.secrets:
             self._with_secrets[start.run] = run
             if run.cancelled:  # `forget` may have come first
@@ -154,7 +154,7 @@ class Services:
         run.check_going()
         return start
 
-    async def _answer(self, run: ServedRun, call: TurnCall) -> object:
+    async def _answer(self, run: ServedRun, call: TurnCall[Any]) -> object:
         if isinstance(call, CallTool):
             return await self._tool_calls.call(run, call)
         if isinstance(call, History):
@@ -191,7 +191,7 @@ class Services:
         allowed = False
         if self._allow_follow_up is not None:
             try:
-                allowed = await self._errands.run(self._allow_follow_up, self._limits.call_timeout, sender, target)
+                allowed = await self._callbacks.run(self._allow_follow_up, self._limits.call_timeout, sender, target)
             except (Raised, Overdue) as error:
                 log_failure("allow_follow_up failed", error.error if isinstance(error, Raised) else error)
         if not allowed:

@@ -17,7 +17,7 @@ from turnkeeper.models.errors import InvalidArgument, describe
 from turnkeeper.models.json_values import encode, frozen
 from turnkeeper.models.launch import ToolSpec
 from turnkeeper.models.records import Effect
-from turnkeeper.runtime import tool_types
+from turnkeeper.runtime.tools import annotations
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what model providers accept
 
@@ -76,7 +76,7 @@ class Tool:
         try:
             # Through JSON, so that the function gets ordinary values of its own.
             given = encode({} if args is None else args)
-            arguments = msgspec.json.decode(given, type=self._arguments, dec_hook=tool_types.decode_other)
+            arguments = msgspec.json.decode(given, type=self._arguments, dec_hook=annotations.decode_other)
         except Exception as error:  # the validators of a parameter's type may raise anything
             cause = error if isinstance(error, msgspec.ValidationError) else describe(error)
             raise InvalidArgument(f"bad arguments for tool {self.spec.name!r}: {cause}") from None
@@ -85,7 +85,7 @@ class Tool:
 
 def as_json(result: object) -> Any:
     """What a tool returned, as the agent gets it in process and through a sidecar alike."""
-    return msgspec.json.decode(msgspec.json.encode(result, enc_hook=tool_types.encode_other))
+    return msgspec.json.decode(msgspec.json.encode(result, enc_hook=annotations.encode_other))
 
 
 def _signature(function: Callable[..., object]) -> tuple[type[msgspec.Struct], list[str]]:
@@ -94,7 +94,7 @@ def _signature(function: Callable[..., object]) -> tuple[type[msgspec.Struct], l
     contexts = []
     fixed = getattr(function, "keywords", {})  # what a `functools.partial` has bound is not the agent's to change
     for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
-        kind = Any if parameter.annotation is parameter.empty else tool_types.translated(parameter.annotation)
+        kind = Any if parameter.annotation is parameter.empty else annotations.translated(parameter.annotation)
         default = parameter.default
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"{name!r} is {parameter.kind.description}; use named parameters")
@@ -104,7 +104,7 @@ def _signature(function: Callable[..., object]) -> tuple[type[msgspec.Struct], l
             contexts.append(name)
         elif default is parameter.empty:
             fields.append((name, kind))
-        elif tool_types.is_field(default):
+        elif annotations.is_field(default):
             raise TypeError(f"write {name!r} as Annotated[type, Field(...)], with a plain default if it has one")
         elif isinstance(default, list | dict | set | PurePath) or hasattr(default, "model_dump_json"):
             fields.append((name, kind, msgspec.field(default_factory=partial(copy.deepcopy, default))))
@@ -116,7 +116,7 @@ def _signature(function: Callable[..., object]) -> tuple[type[msgspec.Struct], l
 def _schema(arguments: type[msgspec.Struct]) -> dict[str, Any]:
     """Providers want an object at the top, where msgspec puts a reference."""
     of_models: dict[str, Any] = {}
-    hook = partial(tool_types.schema_of, of_models)
+    hook = partial(annotations.schema_of, of_models)
     (reference,), definitions = msgspec.json.schema_components([arguments], schema_hook=hook)
     schema: dict[str, Any] = definitions.pop(reference["$ref"].rpartition("/")[2])
     del schema["title"]

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from turnkeeper.models.launch import Launch, ToolSpec
+from turnkeeper.models.messages import Command, Reply, T
 from turnkeeper.models.records import (
     Answer,
     Draft,
@@ -22,9 +23,6 @@ from turnkeeper.models.records import (
     Request,
     TurnKind,
 )
-
-Reply = Callable[[Any], None]
-"""Takes the outcome of a call, once and on any thread: its value, or the exception to raise."""
 
 RecordRole = Literal["assistant", "tool_call", "tool_result", "summary"]
 
@@ -77,26 +75,24 @@ class Abort(Order, frozen=True):
     method = "abort"
 
 
-class TurnCall(msgspec.Struct, frozen=True, gc=False):
-    """From a run to the host. `returns` is the type of its answer, unless it is a `TurnNotice`."""
+class TurnCall(Command[T], frozen=True):
+    """From a run to the host."""
 
     method: ClassVar[str]
-    returns: ClassVar[Any] = None
     run: str
 
 
-class TurnNotice(TurnCall, frozen=True):
+class TurnNotice(TurnCall[None], frozen=True):
     """A call that gets no answer."""
 
 
-class Take(TurnCall, frozen=True):
+class Take(TurnCall[list[Message]], frozen=True):
     """Answered with the turn's inputs past the first `seen`, so a lost answer is given again.
 
     `data` goes on the transcript entry of each message that this call executes.
     """
 
     method = "take"
-    returns = list[Message]
     seen: int
     steerable: bool = True
     data: Any = None
@@ -107,22 +103,20 @@ class Emit(TurnNotice, frozen=True):
     text: str
 
 
-class Append(TurnCall, frozen=True):
+class Append(TurnCall[Entry], frozen=True):
     """Add a transcript entry."""
 
     method = "record"
-    returns = Entry
     role: RecordRole
     text: str
     data: Any = None
     call_id: str | None = None
 
 
-class History(TurnCall, frozen=True):
+class History(TurnCall[list[Entry]], frozen=True):
     """Answered with the next page of the history after entry `after`. An empty page is the end."""
 
     method = "history"
-    returns = list[Entry]
     after: str | None = None
 
 
@@ -147,55 +141,49 @@ class End(TurnNotice, frozen=True):
     after: float = 0.0
 
 
-class Approve(TurnCall, frozen=True):
+class Approve(TurnCall[bool], frozen=True):
     method = "approve"
-    returns = bool
     tool: str
     args: Any = None
     effect: Effect = "execute"
     timeout: float | None = None
 
 
-class Ask(TurnCall, frozen=True):
+class Ask(TurnCall[list[Answer]], frozen=True):
     method = "ask"
-    returns = list[Answer]
     questions: tuple[Question, ...]
     timeout: float | None = None
 
 
-class Propose(TurnCall, frozen=True):
+class Propose(TurnCall[Request], frozen=True):
     method = "propose"
-    returns = Request
     plan: str
 
 
-class CallTool(TurnCall, frozen=True):
+class CallTool(TurnCall[Any], frozen=True):
     method = "call"
-    returns = Any
     name: str
     args: Any = None
     call_id: str | None = None
 
 
-class Credential(TurnCall, frozen=True):
+class Credential(TurnCall[str], frozen=True):
     method = "credential"
-    returns = str
     provider: str
 
 
-class FollowUp(TurnCall, frozen=True):
+class FollowUp(TurnCall[Message], frozen=True):
     method = "submit"
-    returns = Message
     draft: Draft
     id: str | None = None
     session_id: str | None = None
 
 
 ORDERS: tuple[type[Order], ...] = (Start, Offer, Steering, Stop, Abort)
-TURN_CALLS: tuple[type[TurnCall], ...] = (
+TURN_CALLS: tuple[type[TurnCall[Any]], ...] = (
     *(Take, Emit, Append, History, Offered, Renew, End),
     *(Approve, Ask, Propose, CallTool, Credential, FollowUp),
 )
 
-Serve = Callable[[TurnCall, Reply | None], None]
+Serve = Callable[[TurnCall[Any], Reply | None], None]
 """The one way into a host for a run. It never blocks or raises; a notice has no `Reply`."""

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from turnkeeper.models.protocol import Reply
-from turnkeeper.runtime.rpc import PROTOCOL, Handler, Peer, decode
+from turnkeeper.models.messages import Reply
+from turnkeeper.runtime.rpc.connection import PROTOCOL, Handler, Peer, decode
 from turnkeeper.supervision.process import ChildUnusable, start_thread
 
 H = TypeVar("H", bound="Hello")

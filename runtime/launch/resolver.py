@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from turnkeeper.models.errors import Forbidden, NotFound
 from turnkeeper.models.launch import Launch, Skill, Subagent
 from turnkeeper.models.records import TurnKind
-from turnkeeper.runtime.config import Config, Provider, StrPath
-from turnkeeper.runtime.documents import read_skills, read_subagents, read_text
+from turnkeeper.runtime.launch.config import Config, Provider, StrPath
+from turnkeeper.runtime.launch.documents import read_skills, read_subagents, read_text
 
 D = TypeVar("D", Skill, Subagent)
 

@@ -10,7 +10,7 @@ from turnkeeper.actors.sidecar import SidecarActor
 from turnkeeper.actors.system import ChildSpec
 from turnkeeper.models.errors import InvalidArgument, StoreUnusable
 from turnkeeper.models.limits import Limits
-from turnkeeper.models.protocol import Serve
+from turnkeeper.models.messages.protocol import Serve
 from turnkeeper.runtime import sidecar_main
 from turnkeeper.runtime.sidecar import Sidecar
 from turnkeeper.supervision.process import ChildUnusable

@@ -3,23 +3,35 @@
 from hashlib import blake2b
 from typing import Any, ClassVar, Literal
 
-import msgspec
-
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.json_values import encode
-from turnkeeper.models.records import Draft, Permission, Principal, QueueAction, Role, WhenBusy
+from turnkeeper.models.messages import Command, T
+from turnkeeper.models.records import (
+    Draft,
+    Message,
+    Permission,
+    Principal,
+    QueueAction,
+    Request,
+    Result,
+    Role,
+    Settings,
+    TurnInfo,
+    WhenBusy,
+)
+from turnkeeper.models.rows import SessionRow, TurnRow
 
 Direction = Literal["up", "down"]
 
 
-class CallerCommand(msgspec.Struct, frozen=True, gc=False):
+class CallerCommand(Command[T], frozen=True):
     """A command from a principal, who must have the role that it `needs`."""
 
     needs: ClassVar[Role] = "controller"
     principal: Principal
 
 
-class Submit(CallerCommand, frozen=True):
+class Submit(CallerCommand[Message], frozen=True):
     """`digest` stands for the text and attachments. A `fresh` id was just made, so no store has it.
 
     A follow-up from an agent names its session as `sender`, and is `hops` turns away from a caller.
@@ -36,26 +48,26 @@ class Submit(CallerCommand, frozen=True):
     """The run that must still be going, for a follow-up to its own session."""
 
 
-class SendNow(CallerCommand, frozen=True):
+class SendNow(CallerCommand[Message], frozen=True):
     id: str
 
 
-class Move(CallerCommand, frozen=True):
+class Move(CallerCommand[bool], frozen=True):
     id: str
     direction: Direction
 
 
-class Edit(CallerCommand, frozen=True):
+class Edit(CallerCommand[Message], frozen=True):
     id: str
     draft: str | Draft
     revision: int | None = None
 
 
-class Cancel(CallerCommand, frozen=True):
+class Cancel(CallerCommand[Message], frozen=True):
     id: str
 
 
-class Halt(CallerCommand, frozen=True):
+class StopTurn(CallerCommand[list[Message]], frozen=True):
     """`stop`, or `abort`."""
 
     abort: bool
@@ -63,38 +75,36 @@ class Halt(CallerCommand, frozen=True):
     turn_id: str | None = None
 
 
-class Pause(CallerCommand, frozen=True):
+class Pause(CallerCommand[None], frozen=True):
     pass
 
 
-class Resume(CallerCommand, frozen=True):
+class Resume(CallerCommand[None], frozen=True):
     pass
 
 
-class Retry(CallerCommand, frozen=True):
+class Retry(CallerCommand[TurnInfo], frozen=True):
     turn_id: str
 
 
-class Compact(CallerCommand, frozen=True):
+class Compact(CallerCommand[TurnInfo], frozen=True):
     pass
 
 
-class Wait(CallerCommand, frozen=True):
+class Wait(CallerCommand[Result | None], frozen=True):
     """Answered with a `Result`, or with `None` if the message is not live, so the store must be read."""
 
     needs = "viewer"
     id: str
 
 
-class Watch(CallerCommand, frozen=True):
+class Watch(CallerCommand[Any], frozen=True):
     """Answered with the session as it stands, and its feed of events."""
 
     needs = "viewer"
 
 
-class Settle(CallerCommand, frozen=True):
-    """`answer`."""
-
+class AnswerRequest(CallerCommand[Request], frozen=True):
     needs = "approver"
     request_id: str
     answer: Any
@@ -102,16 +112,16 @@ class Settle(CallerCommand, frozen=True):
     remember: bool = False
 
 
-class Configure(CallerCommand, frozen=True):
+class Configure(CallerCommand[Settings], frozen=True):
     needs = "owner"
     changes: dict[str, Any]
 
 
-class Delete(CallerCommand, frozen=True):
+class Delete(CallerCommand[None], frozen=True):
     needs = "owner"
 
 
-class Tick(msgspec.Struct, frozen=True):
+class Tick(Command[None], frozen=True):
     """Time has passed or the host has changed: do whatever has become possible."""
 
 
@@ -119,17 +129,17 @@ class Refresh(Tick, frozen=True):
     """A `Tick`, after reading what other hosts have written."""
 
 
-class Checkpoint(msgspec.Struct, frozen=True):
+class Checkpoint(Command[None], frozen=True):
     """Store the text that was streamed since the last checkpoint."""
 
 
-class Inspect(msgspec.Struct, frozen=True):
+class Inspect(Command[tuple[SessionRow, TurnRow]], frozen=True):
     """Answered with the `SessionRow` and `TurnRow`, or with `TurnStopped` if the run is stopping or over."""
 
     run: str
 
 
-class Reported(msgspec.Struct, frozen=True):
+class Reported(Command[str | None], frozen=True):
     """`on_result` has returned for `turn_id`, if given. Answered with the next turn id that it is owed."""
 
     turn_id: str | None = None

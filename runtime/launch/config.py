@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from turnkeeper.models.checks import check_choice, check_id, check_type, text_size
 from turnkeeper.models.errors import InvalidArgument, NotFound, Unsupported
 from turnkeeper.models.launch import Skill, Subagent
-from turnkeeper.runtime.documents import read_text
+from turnkeeper.runtime.launch.documents import read_text
 
 Auth = Literal["api_key", "oauth"]
 StrPath = str | os.PathLike[str]

@@ -1,26 +1,24 @@
 """What can be asked of the store. Operations are plain data, so they can cross to another process."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import msgspec
 
+from turnkeeper.models.messages import Command, T
 from turnkeeper.models.records import Entry, Message, Result, SessionInfo, Trace
 from turnkeeper.models.rows import DraftRow, MessageRow, RequestRow, Row, SessionRow, TurnRow
 
 
-class Operation(msgspec.Struct, frozen=True, tag=True, gc=False):
-    """Its outcome is a value of the type that it `returns`, or a `TurnkeeperError`."""
-
-    returns: ClassVar[Any]
+class Operation(Command[T], frozen=True, tag=True):
+    """Its outcome is its answer, or a `TurnkeeperError`."""
 
 
-class Change(Operation, frozen=True):
+class Change(Operation[bool], frozen=True):
     """One session's step, stored whole or not at all. Sending it again never applies it twice.
 
     The outcome is `False` if the session's last commit is no longer `base`: another wrote first.
     """
 
-    returns = bool
     session: SessionRow
     base: str
     rows: list[Row]
@@ -30,11 +28,11 @@ class Change(Operation, frozen=True):
     """Roughly the bytes of text in it."""
 
 
-class Query(Operation, frozen=True):
+class Query(Operation[T], frozen=True):
     pass
 
 
-class SessionQuery(Query, frozen=True):
+class SessionQuery(Query[T], frozen=True):
     session_id: str
 
 
@@ -62,84 +60,70 @@ class Loaded(msgspec.Struct):
     whole: bool = False
 
 
-class Load(SessionQuery, frozen=True):
-    returns = Loaded
+class Load(SessionQuery[Loaded], frozen=True):
     known: Known | None = None
 
 
-class FindMessages(SessionQuery, frozen=True):
-    returns = list[tuple[MessageRow, DraftRow]]
+class FindMessages(SessionQuery[list[tuple[MessageRow, DraftRow]]], frozen=True):
     ids: tuple[str, ...]
 
 
-class FindTurn(SessionQuery, frozen=True):
-    returns = TurnRow | None
+class FindTurn(SessionQuery[TurnRow | None], frozen=True):
     id: str
 
 
-class FindRequest(SessionQuery, frozen=True):
-    returns = RequestRow | None
+class FindRequest(SessionQuery[RequestRow | None], frozen=True):
     id: str
 
 
-class ReadMessage(SessionQuery, frozen=True):
-    returns = Message
+class ReadMessage(SessionQuery[Message], frozen=True):
     id: str
 
 
-class ReadTrace(SessionQuery, frozen=True):
-    returns = Trace
+class ReadTrace(SessionQuery[Trace], frozen=True):
     id: str
 
 
-class ReadMessageResult(SessionQuery, frozen=True):
+class ReadMessageResult(SessionQuery[Result | None], frozen=True):
     """The outcome is `None` while the message is unfinished."""
 
-    returns = Result | None
     id: str
 
 
-class ReadTurnResult(SessionQuery, frozen=True):
-    returns = Result
+class ReadTurnResult(SessionQuery[Result], frozen=True):
     id: str
 
 
-class ReadTranscript(SessionQuery, frozen=True):
+class ReadTranscript(SessionQuery[list[Entry]], frozen=True):
     """The last `limit` entries before an entry's id, or before a place."""
 
-    returns = list[Entry]
     before: str | int | None
     limit: int
 
 
-class ReadHistory(SessionQuery, frozen=True):
+class ReadHistory(SessionQuery[list[Entry]], frozen=True):
     """The first `limit` entries after an entry's id, or from the last summary."""
 
-    returns = list[Entry]
     after: str | None
     limit: int = 500
 
 
-class ListSessions(Query, frozen=True):
-    returns = list[SessionInfo]
+class ListSessions(Query[list[SessionInfo]], frozen=True):
     after: str
     limit: int
 
 
-class ListOrphans(Query, frozen=True):
+class ListOrphans(Query[list[str]], frozen=True):
     """The sessions whose unfinished work no living host answers for."""
 
-    returns = list[str]
 
-
-class ListCommits(Query, frozen=True):
+class ListCommits(Query[dict[str, str]], frozen=True):
     """The last commit of each of these sessions that is stored."""
 
-    returns = dict[str, str]
     ids: tuple[str, ...]
 
 
-OPERATIONS: tuple[type[Operation], ...] = (
+OPERATIONS: tuple[type[Operation[Any]], ...] = (
     *(Change, Load, FindMessages, FindTurn, FindRequest, ReadMessage, ReadTrace, ReadMessageResult),
     *(ReadTurnResult, ReadTranscript, ReadHistory, ListSessions, ListOrphans, ListCommits),
 )

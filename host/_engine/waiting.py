@@ -10,13 +10,13 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from queue import Empty, SimpleQueue
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from turnkeeper.actors.calls import Call
 from turnkeeper.actors.system import ActorSystem
 from turnkeeper.models.errors import Unsupported
-from turnkeeper.models.operations import Query
-from turnkeeper.models.protocol import Reply
+from turnkeeper.models.messages import Command, Reply
+from turnkeeper.models.messages.operations import Query
 from turnkeeper.runtime.loop import LoopBridge, LoopPromise
 
 P = ParamSpec("P")
@@ -37,20 +37,20 @@ class Caller(ABC):
         """Return or raise what `promise` is given. `TimeoutError` if that takes longer than `timeout`."""
 
     async def ask(
-        self, session_id: str, command: object, timeout: float | None = None, *, patient: bool = False
-    ) -> Any:
+        self, session_id: str, command: Command[T], timeout: float | None = None, *, patient: bool = False
+    ) -> T:
         """A `patient` call, made for a turn, waits for the store however long it is away."""
         promise = self.promise()
         call = Call(session_id, command, promise, timeout)
         call.patient |= patient
         self.system.send(call)
         try:
-            return await self.outcome(promise)
+            return cast(T, await self.outcome(promise))
         except (asyncio.CancelledError, KeyboardInterrupt):
             self.system.router.invoke(self.system.router.withdraw, call)
             raise
 
-    def read(self, query: Query) -> Coroutine[Any, Any, Any]:
+    def read(self, query: Query[T]) -> Coroutine[Any, Any, T]:
         return self.ask("", query)
 
     async def run_blocking(self, function: Callable[[], T]) -> T:

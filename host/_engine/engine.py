@@ -9,22 +9,22 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
+from turnkeeper._engine.children import CoreKind, core_child, sidecar_child
+from turnkeeper._engine.waiting import LoopCaller
+from turnkeeper._services.results import OnResult, Reporter
+from turnkeeper._services.services import ServiceOptions, Services
 from turnkeeper.actors.commons import Runtime
 from turnkeeper.actors.system import ActorSystem, ChildSpec
-from turnkeeper.callers import LoopCaller
-from turnkeeper.children import CoreKind, core_child, sidecar_child
 from turnkeeper.models.checks import check_choice, check_type
 from turnkeeper.models.errors import HostClosed, InvalidArgument, Unavailable, Unsupported
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.limits import Limits, RestartPolicy
 from turnkeeper.models.records import ChildStatus, HostStatus
 from turnkeeper.models.rules import Environment
-from turnkeeper.reporter import OnResult, Reporter
 from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.runtime.runner import Runner, check_async_function
 from turnkeeper.runtime.sidecar import Sidecar
 from turnkeeper.runtime.turn import Agent
-from turnkeeper.services import ServiceOptions, Services
 
 if TYPE_CHECKING:
     from turnkeeper.models.store.location import Location, SharedLocation

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from turnkeeper.callers import LoopCaller
+from turnkeeper._engine.waiting import LoopCaller
 
 
 class Overdue(Exception):
@@ -21,7 +21,7 @@ class Raised(Exception):
         self.error = error
 
 
-class Errands:
+class Callbacks:
     """An async function gets a task. A plain one gets a daemon thread too: a pool would let one session starve all."""
 
     def __init__(self, caller: LoopCaller) -> None:

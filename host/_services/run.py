@@ -4,16 +4,16 @@ import asyncio
 from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from turnkeeper.models.commands import Inspect
 from turnkeeper.models.errors import Forbidden, NotFound, TurnStopped
-from turnkeeper.models.protocol import Append, Emit, End, Start, TurnCall
-from turnkeeper.runtime.secrets import RedactedStream, Secrets
+from turnkeeper.models.messages.commands import Inspect
+from turnkeeper.models.messages.protocol import Append, Emit, End, Start, TurnCall
+from turnkeeper.runtime.launch.secrets import RedactedStream, Secrets
 
-C = TypeVar("C", bound=TurnCall | Inspect)
+C = TypeVar("C", bound=TurnCall[Any] | Inspect)
 
 PARALLEL_TOOLS = 32
 
@@ -74,7 +74,7 @@ class ServedRun:
     def redact(self, call: C) -> C:
         return replace(self.secrets.redact(call), run=call.run) if self.secrets else call
 
-    def screen(self, call: TurnCall) -> list[TurnCall]:
+    def screen(self, call: TurnCall[Any]) -> list[TurnCall[Any]]:
         """What the session is told in place of `call`. A notice may become none or two."""
         if isinstance(call, Emit):
             return [Emit(call.run, text)] if (text := self._stream.feed(call.text)) else []

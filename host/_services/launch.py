@@ -8,17 +8,17 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from turnkeeper.errands import Errands, Overdue, Raised
+from turnkeeper._services.callbacks import Callbacks, Overdue, Raised
+from turnkeeper._services.run import ServedRun
 from turnkeeper.models.checks import check_size
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, Unavailable, describe
 from turnkeeper.models.json_values import encode
 from turnkeeper.models.launch import Launch
 from turnkeeper.models.limits import Limits
-from turnkeeper.models.protocol import Start
-from turnkeeper.runs import ServedRun
-from turnkeeper.runtime.config import Config, StrPath
-from turnkeeper.runtime.resolver import LaunchRequest, Resolution, Resolver, read_secret, resolve_launch
-from turnkeeper.runtime.secrets import Secrets
+from turnkeeper.models.messages.protocol import Start
+from turnkeeper.runtime.launch.config import Config, StrPath
+from turnkeeper.runtime.launch.resolver import LaunchRequest, Resolution, Resolver, read_secret, resolve_launch
+from turnkeeper.runtime.launch.secrets import Secrets
 from turnkeeper.supervision.log import log_failure
 
 # A sidecar outlives its turns, and may print a key that it was given for an earlier one.
@@ -46,14 +46,14 @@ class Launcher:
         if self._resolver is resolve_launch and self.config.providers:
             self.config.usable_provider(name)
 
-    async def resolve(self, run: ServedRun, errands: Errands) -> Start:
+    async def resolve(self, run: ServedRun, callbacks: Callbacks) -> Start:
         """Give `run` its launch and its credentials, and return its completed start."""
         start, stored, timeout = run.start, run.start.launch, self._limits.call_timeout
         request = LaunchRequest(
             start.session_id, start.turn_id, start.kind, stored.provider, stored.model, stored.project, self.config
         )
         try:
-            launch, credentials = self._checked(await errands.run(self._resolver, timeout, request))
+            launch, credentials = self._checked(await callbacks.run(self._resolver, timeout, request))
         except Overdue:
             raise Unavailable(f"the launch was not resolved within {timeout:g} s; see Limits.call_timeout") from None
         except Raised as raised:

@@ -7,8 +7,8 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from turnkeeper.models.errors import HostClosed, InvalidArgument, TurnkeeperError, Unavailable, Unsupported, describe
-from turnkeeper.runtime.child import Hello, Ping, Welcome, mismatch
-from turnkeeper.runtime.rpc import PROTOCOL, Handler, Peer
+from turnkeeper.runtime.rpc.child import Hello, Ping, Welcome, mismatch
+from turnkeeper.runtime.rpc.connection import PROTOCOL, Handler, Peer
 from turnkeeper.supervision.actor import OnCrash
 from turnkeeper.supervision.log import log_failure
 from turnkeeper.supervision.process import (

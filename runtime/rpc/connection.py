@@ -24,8 +24,8 @@ from turnkeeper.models.errors import (
     storable,
 )
 from turnkeeper.models.limits import MIB
-from turnkeeper.models.protocol import Reply
-from turnkeeper.runtime.frames import MAX_FRAME, FrameParser, Part, split
+from turnkeeper.models.messages import Reply
+from turnkeeper.runtime.rpc.frames import MAX_FRAME, FrameParser, Part, split
 from turnkeeper.supervision.actor import Actor, OnCrash
 from turnkeeper.supervision.dispatcher import Dispatcher
 from turnkeeper.supervision.process import ChildUnusable

@@ -4,11 +4,10 @@
 whatever comes from another process.
 """
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from turnkeeper.models import protocol
 from turnkeeper.models.checks import (
     check_choice,
     check_count,
@@ -23,9 +22,10 @@ from turnkeeper.models.checks import (
 from turnkeeper.models.errors import InvalidArgument, storable
 from turnkeeper.models.json_values import frozen
 from turnkeeper.models.limits import Limits
+from turnkeeper.models.messages import protocol
 from turnkeeper.models.records import Effect, Question
 
-C = TypeVar("C", bound=protocol.TurnCall)
+C = TypeVar("C", bound=protocol.TurnCall[Any])
 
 
 def check_turn_call(call: C, limits: Limits) -> C:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from turnkeeper.callers import LoopCaller
-from turnkeeper.errands import Errands, Overdue, Raised
+from turnkeeper._engine.waiting import LoopCaller
+from turnkeeper._services.callbacks import Callbacks, Overdue, Raised
+from turnkeeper._services.run import ServedRun
 from turnkeeper.models.checks import check_size, json_size
-from turnkeeper.models.commands import Inspect
 from turnkeeper.models.errors import (
     Conflict,
     Forbidden,
@@ -20,10 +20,10 @@ from turnkeeper.models.errors import (
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.json_values import encode
 from turnkeeper.models.limits import Limits
-from turnkeeper.models.protocol import Append, Approve, CallTool
+from turnkeeper.models.messages.commands import Inspect
+from turnkeeper.models.messages.protocol import Append, Approve, CallTool
 from turnkeeper.models.rules.requests import planning
-from turnkeeper.runs import ServedRun
-from turnkeeper.runtime.tools import Tool, ToolContext, as_json
+from turnkeeper.runtime.tools.tool import Tool, ToolContext, as_json
 from turnkeeper.supervision.log import log_failure
 
 
@@ -42,11 +42,11 @@ def tools_by_name(tools: Sequence[Tool]) -> dict[str, Tool]:
 class ToolCalls:
     """Only the name and the arguments come from the agent. Effect, mode and permission are the host's."""
 
-    def __init__(self, tools: dict[str, Tool], limits: Limits, caller: LoopCaller, errands: Errands) -> None:
+    def __init__(self, tools: dict[str, Tool], limits: Limits, caller: LoopCaller, callbacks: Callbacks) -> None:
         self._tools = tools
         self._limits = limits
         self._caller = caller
-        self._errands = errands
+        self._callbacks = callbacks
 
     async def call(self, run: ServedRun, call: CallTool) -> Any:
         """If this is cancelled, the turn's settlement closes the `tool_call` entry."""
@@ -75,7 +75,7 @@ class ToolCalls:
         arguments = tool.bind(call.args, context)
         await self._authorize(run, tool, call)
         try:
-            returned = await self._errands.run(tool.function, tool.timeout, **arguments)
+            returned = await self._callbacks.run(tool.function, tool.timeout, **arguments)
         except Raised as raised:
             log_failure(f"tool {call.name!r} failed in turn {start.turn_id}", raised.error)
             raise ToolFailed("raised", f"tool {call.name!r} raised {describe(raised.error)}") from None

@@ -1,0 +1,1 @@
+"""Puts the parts of a host together, and waits for them."""

@@ -1,0 +1,1 @@
+"""What a turn is launched with: configuration, project files and secrets."""

@@ -1,0 +1,1 @@
+"""JSON-RPC between a host and its child processes."""

@@ -1,0 +1,1 @@
+"""Functions that a host offers to its agents."""
