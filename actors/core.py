@@ -12,6 +12,7 @@ from turnkeeper.supervision.dispatcher import Dispatcher
 
 class HostCoreActor(Actor):
     pid = None
+    _will_rest = False
 
     def __init__(self, location: Location, on_crash: OnCrash) -> None:
         self._connection = location.connect()
@@ -23,6 +24,14 @@ class HostCoreActor(Actor):
     def on_receive(self, message: tuple[list[Operation[Any]], Callable[[list[Any]], None]]) -> None:
         batch, done = message
         done(run_batch(self._connection, batch))
+        if not self._will_rest:
+            self._will_rest = True
+            self.later(1.0, self._rest)
+
+    def _rest(self) -> None:
+        self._will_rest = not self._connection.rest()
+        if self._will_rest:
+            self.later(1.0, self._rest)
 
     def on_stop(self) -> None:
         self._connection.close()

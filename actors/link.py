@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from turnkeeper.models.errors import StoreAway
+from turnkeeper.models.errors import StoreAway, StoreBusy
 from turnkeeper.models.messages import Reply
 from turnkeeper.models.messages.operations import Change, Operation
 from turnkeeper.supervision.dispatcher import Dispatcher
@@ -115,5 +115,12 @@ class StoreLink:
         elif batch is self._batch:
             self._batch = self.away = None
             for job, outcome in zip(batch, outcomes, strict=True):
-                job.done(outcome)
+                if isinstance(outcome, StoreBusy):
+                    self._dispatcher.later(RECONNECT_AFTER, (self._requeue, job))
+                else:
+                    job.done(outcome)
             self._post_flush()
+
+    def _requeue(self, job: Job) -> None:
+        self._waiting.append(job)
+        self._post_flush()

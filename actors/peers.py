@@ -23,6 +23,7 @@ class PeersActor(Actor):
         self._commons = commons
         self._router = router
         self._fence_timer: Timer | None = None
+        self.problem: str | None = None
         self.presence = join(self)
         commons.fenced = True
         commons.relay = self.presence.relay
@@ -35,6 +36,9 @@ class PeersActor(Actor):
 
     def evicted(self, epoch: str) -> None:
         self.invoke(self._evicted, epoch)
+
+    def troubled(self, problem: str | None) -> None:
+        self.problem = problem
 
     def heard(self, notices: list[Notice]) -> None:
         self.tell(notices)

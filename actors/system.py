@@ -60,7 +60,8 @@ class ActorSystem:
             commons.capacity = Capacity(limits.running_turns, self.router.wake)
         self.host_feed = commons.host_feed
         self._env = env
-        self._presence = PeersActor(commons, self.router, join, self._router_crashed).presence if join else None
+        self._peers = PeersActor(commons, self.router, join, self._router_crashed) if join else None
+        self._presence = self._peers.presence if self._peers else None
         self.supervisors: dict[str, SupervisorActor[Any]] = {}
 
     def send(self, call: Call) -> None:
@@ -94,6 +95,9 @@ class ActorSystem:
         if (away := self._link.away) and children["core"].state == "running":
             children["core"] = replace(children["core"], error=f"the store cannot be reached: {away}")
         return children
+
+    def problems(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self._link.away, self._peers.problem if self._peers else None)))
 
     def revive(self, name: str) -> None:
         """Return once a failed child has been tried again, and the router has heard how that went."""

@@ -110,6 +110,12 @@ class StoreAway(TurnkeeperError):
     code = "store_away"
 
 
+class StoreBusy(TurnkeeperError):
+    """Somebody else has locked this session's rows. No caller sees this: the change is sent again."""
+
+    code = "store_busy"
+
+
 class HostClosed(TurnkeeperError):
     """The host is closed or closing."""
 

@@ -211,9 +211,10 @@ class ChildStatus(Record, frozen=True):
 
 
 class HostStatus(Record, frozen=True):
-    """The health of a host's children, by name."""
+    """The health of a host's children, by name, and a sentence for each problem."""
 
     children: dict[str, ChildStatus]
+    problems: tuple[str, ...] = ()
 
 
 class Trace(Record, frozen=True):

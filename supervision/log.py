@@ -3,6 +3,13 @@
 import traceback
 
 
+def log_warning(text: str) -> None:
+    """`text` must hold nothing that a user or a model wrote."""
+    from loguru import logger
+
+    logger.opt(depth=1).warning("{}", text)
+
+
 def log_failure(what: str, error: BaseException) -> None:
     """Log where `error` was raised. Its message and local variables may hold prompts, so they stay out."""
     from loguru import logger  # slow to import, and most runs never fail

@@ -121,7 +121,7 @@ class Engine:
     def status(self) -> HostStatus:
         # An agent in process has no child to lose, so it is shown as a thread that always runs.
         children = {"core": ChildStatus("core", "restarting"), "sidecar": ChildStatus("sidecar", "running")}
-        return HostStatus(children | self.system.children())
+        return HostStatus(children | self.system.children(), self.system.problems())
 
     def restart(self, child: str) -> ChildStatus:
         if child not in ("core", "sidecar"):
@@ -144,6 +144,7 @@ class Engine:
             if self.phase == "closed":
                 return
             deadline = time.monotonic() + grace
+            self.location.announce_closing()
             self.system.drain(grace)
             if self._reporter:
                 left = max(0.0, deadline - time.monotonic())

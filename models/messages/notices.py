@@ -33,6 +33,9 @@ class PresenceListener(Protocol):
     def evicted(self, epoch: str) -> None:
         """The lease ran out, and the epoch is dead for good."""
 
+    def troubled(self, problem: str | None) -> None:
+        """What `status()` should say of the lease and the notifications, or `None` when all is well again."""
+
     def heard(self, notices: list[Notice]) -> None: ...
 
 

@@ -106,5 +106,9 @@ class Connection:
     def scrub(self) -> None:
         """Rid the files of deleted rows, where the database allows."""
 
+    def rest(self) -> bool:
+        """Called soon after a write, between batches, and again later for as long as it returns `False`."""
+        return True
+
     def close(self) -> None:
         self.database.close()

@@ -21,8 +21,11 @@ class Location(Protocol):
     def shared(self) -> bool:
         """Whether several hosts may have it open. If so, it is a `SharedLocation`."""
 
-    def acquire(self, timeout: float) -> None:
+    def acquire(self, timeout: float | None) -> None:
         """Claim the store for one host, for longer than any one connection."""
+
+    def announce_closing(self) -> None:
+        """The host has begun to close, so the next one should wait for it."""
 
     def release(self) -> None: ...
 

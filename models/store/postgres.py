@@ -54,8 +54,11 @@ class PostgresDatabase:
         where = ":".join(self._params[part] for part in ("host", "port") if part in self._params)
         self.name = f"postgresql://{where}/{self._params.get('dbname', '')}"
 
-    def acquire(self, timeout: float) -> None:
+    def acquire(self, timeout: float | None) -> None:
         """Any number of hosts may open it. Each holds a lease instead, through its `Presence`."""
+
+    def announce_closing(self) -> None:
+        pass
 
     def release(self) -> None:
         pass

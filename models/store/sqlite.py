@@ -80,7 +80,7 @@ class SqliteFile:
         self._path = Path(self.address)
         self._lock = filelock.FileLock(f"{self.address}.lock", mode=0o600, thread_local=False)
 
-    def acquire(self, timeout: float) -> None:
+    def acquire(self, timeout: float | None) -> None:
         with self._explained():
             if not self._path.parent.is_dir():
                 raise StoreError(f"the folder {str(self._path.parent)!r} does not exist; create it first")
@@ -100,6 +100,9 @@ class SqliteFile:
             except BaseException:
                 self.release()
                 raise
+
+    def announce_closing(self) -> None:
+        pass
 
     def release(self) -> None:
         self._lock.release()
@@ -188,8 +191,11 @@ class SqliteMemory:
         def close(self) -> None:
             self.roll_back()
 
-    def acquire(self, timeout: float) -> None:
+    def acquire(self, timeout: float | None) -> None:
         self._connection = _prepared(self._Kept("file::memory:"), self.name)
+
+    def announce_closing(self) -> None:
+        pass
 
     def release(self) -> None:
         self._connection.database.close()
