@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from turnkeeper import AsyncHost, Turn
-from turnkeeper.console.app import ChatApp
+from turnkeeper.console.chat.app import ChatApp
 
 SIZE = (92, 24)
 QUEUED = ["Add tests for nested comments", "Keep the public API as it is", "Update the docs", "Bump the version"]

@@ -42,7 +42,7 @@ def main() -> None:
 @main.command()
 def demo() -> None:
     """Watch a queue be steered, edited, and survive kill -9."""
-    from turnkeeper.console.demo import run_demo
+    from turnkeeper.console.demo.run import run_demo
 
     if not run_demo(_console()):
         sys.exit(1)
@@ -63,13 +63,13 @@ def chat(
 
     STORE is turnkeeper.db by default, and the agent is a scripted one that works offline.
     """
-    from turnkeeper.console.agent_choice import AgentChoice, require
+    from turnkeeper.console.chat.agent_choice import AgentChoice, require
 
     given = [AgentChoice(*each) for each in (("agent", agent), ("model", model), ("acp", acp)) if each[1] is not None]
     if len(given) > 1:
         raise click.UsageError("give only one of --agent, --model and --acp")
     require("textual", "console", "chat")
-    from turnkeeper.console.chat import run_chat
+    from turnkeeper.console.chat.run import run_chat
 
     sys.exit(run_chat(store, given[0] if given else AgentChoice("tour"), session, sidecar=sidecar, log=log))
 

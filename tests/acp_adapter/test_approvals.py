@@ -3,7 +3,7 @@ from acp import schema
 
 from tests.acp_adapter.driver import entries, open_request, run, script
 from tests.support.waiting import PATIENCE
-from turnkeeper.agents._acp_tools import ToolCall
+from turnkeeper.agents.acp._tools import ToolCall
 
 
 def call(**fields):

@@ -3,8 +3,8 @@ import pytest
 from tests.acp_adapter.driver import entries, open_request, run, script
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Entry, Unavailable
-from turnkeeper.agents import _acp_client
-from turnkeeper.agents._acp_prompts import RECAP_CHARACTERS, recap
+from turnkeeper.agents.acp import _client
+from turnkeeper.agents.acp._prompts import RECAP_CHARACTERS, recap
 from turnkeeper.testing import ScriptedAgent
 
 
@@ -108,7 +108,7 @@ def test_the_project_is_the_folder_of_the_session(acp, chat, tmp_path):
 
 
 def test_idle_sessions_are_closed_and_loaded_again(acp, open_host, monkeypatch):
-    monkeypatch.setattr(_acp_client, "OPEN_SESSIONS", 2)
+    monkeypatch.setattr(_client, "OPEN_SESSIONS", 2)
     host = open_host(acp.agent())
     for id in "abc":
         run(host.session(id), id)

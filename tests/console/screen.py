@@ -9,9 +9,9 @@ from textual.widgets import Button
 
 from tests.support.waiting import PATIENCE
 from turnkeeper import AsyncHost
-from turnkeeper.console.app import ChatApp
-from turnkeeper.console.composer import Composer
-from turnkeeper.console.queue_view import QueueRow
+from turnkeeper.console.chat.app import ChatApp
+from turnkeeper.console.chat.composer import Composer
+from turnkeeper.console.chat.queue_view import QueueRow
 from turnkeeper.testing import Gate, ScriptedAgent
 
 

@@ -11,8 +11,8 @@ from textual.events import MouseScrollUp
 from tests.console.command import HOSTILE
 from tests.console.screen import deaf_agent, opened, until
 from turnkeeper import Attachment, Draft, Question, RestartPolicy
-from turnkeeper.console import app, transcript
-from turnkeeper.console.tour import Tour
+from turnkeeper.console.chat import app, transcript
+from turnkeeper.console.chat.tour import Tour
 from turnkeeper.testing import ScriptedAgent, kill_actor
 
 pytestmark = pytest.mark.anyio

@@ -7,7 +7,7 @@ from textual.events import MouseDown, MouseUp, Paste
 
 from tests.console.screen import deaf_agent, opened, until
 from turnkeeper import Attachment, Draft, Limits
-from turnkeeper.console.queue_view import QueueRow
+from turnkeeper.console.chat.queue_view import QueueRow
 from turnkeeper.testing import ScriptedAgent
 
 pytestmark = pytest.mark.anyio

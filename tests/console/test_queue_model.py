@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from turnkeeper import AsyncHost, Attachment, Draft, OutcomeUnknown, Principal
+from turnkeeper.console.chat.references import compose
 from turnkeeper.console.queue_model import COMPOSER_IN_USE, DELIVERED, QueueModel
-from turnkeeper.console.references import compose
 from turnkeeper.testing import ScriptedAgent
 
 pytestmark = pytest.mark.anyio

@@ -10,8 +10,8 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
 from textual.widgets import Button, Label
 
-from turnkeeper.console.composer import Composer
-from turnkeeper.console.fitted_label import FittedLabel
+from turnkeeper.console.chat.composer import Composer
+from turnkeeper.console.chat.fitted_label import FittedLabel
 from turnkeeper.console.queue_model import Action, Row
 from turnkeeper.console.wording import message_line
 

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import acp
 from acp import schema
 
-from turnkeeper.agents import _acp_prompts as prompts
-from turnkeeper.agents._acp_client import AgentClient
-from turnkeeper.agents._acp_prompts import Block
-from turnkeeper.agents._acp_recorder import Recorder
-from turnkeeper.agents._acp_session import AgentSession
-from turnkeeper.agents._acp_tools import ToolCall, block_text
+from turnkeeper.agents.acp import _prompts as prompts
+from turnkeeper.agents.acp._client import AgentClient
+from turnkeeper.agents.acp._prompts import Block
+from turnkeeper.agents.acp._recorder import Recorder
+from turnkeeper.agents.acp._session import AgentSession
+from turnkeeper.agents.acp._tools import ToolCall, block_text
 from turnkeeper.models.errors import TurnStopped, Unavailable
 from turnkeeper.runtime.turn import Turn
 

@@ -23,7 +23,7 @@ from pydantic_ai import (
 )
 from pydantic_ai.messages import repair_messages
 
-from turnkeeper.agents._pydantic_ai_attachments import OpenAttachment, user_prompt
+from turnkeeper.agents.pydantic_ai._attachments import OpenAttachment, user_prompt
 from turnkeeper.models.checks import check_id
 from turnkeeper.models.errors import InvalidArgument
 from turnkeeper.models.records import Entry

@@ -10,8 +10,8 @@ import acp
 from acp import schema
 from msgspec.structs import replace
 
-from turnkeeper.agents._acp_session import AgentSession, Link, Opened
-from turnkeeper.agents._acp_transport import LineTransport
+from turnkeeper.agents.acp._session import AgentSession, Link, Opened
+from turnkeeper.agents.acp._transport import LineTransport
 from turnkeeper.models.errors import Unavailable, Unsupported
 from turnkeeper.models.records import Entry
 from turnkeeper.supervision.log import log_failure

@@ -11,9 +11,9 @@ from rich.console import Console
 from textual import events
 
 from turnkeeper import AsyncHost, InvalidArgument, Unsupported
-from turnkeeper.console import tour
-from turnkeeper.console.agent_choice import AgentChoice
-from turnkeeper.console.app import ChatApp
+from turnkeeper.console.chat import tour
+from turnkeeper.console.chat.agent_choice import AgentChoice
+from turnkeeper.console.chat.app import ChatApp
 from turnkeeper.console.wording import inert
 
 

@@ -5,15 +5,15 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
-from turnkeeper.agents._extras import needs_extra
+from turnkeeper.agents._toolkit.extras import needs_extra
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import UsageLimits
     from pydantic_ai.agent import AbstractAgent
 
-from turnkeeper.agents._pydantic_ai_attachments import OpenAttachment
-from turnkeeper.agents._pydantic_ai_models import launched_model, rate_limits_as_retries
-from turnkeeper.agents._pydantic_ai_run import Options, TurnRun
+from turnkeeper.agents.pydantic_ai._attachments import OpenAttachment
+from turnkeeper.agents.pydantic_ai._models import launched_model, rate_limits_as_retries
+from turnkeeper.agents.pydantic_ai._run import Options, TurnRun
 from turnkeeper.models.checks import check_choice, check_type
 from turnkeeper.models.errors import InvalidArgument, Unsupported
 from turnkeeper.models.records import Effect

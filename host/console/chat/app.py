@@ -13,14 +13,14 @@ from textual.screen import Screen
 from textual.widgets import Footer
 
 from turnkeeper import AsyncHost, ChildStatus, Event, TurnkeeperError
-from turnkeeper.console import status
-from turnkeeper.console.composer import Composer
-from turnkeeper.console.ordered_keys import OrderedKeysApp
+from turnkeeper.console.chat import status
+from turnkeeper.console.chat.composer import Composer
+from turnkeeper.console.chat.ordered_keys import OrderedKeysApp
+from turnkeeper.console.chat.queue_view import QueueRow, QueueView
+from turnkeeper.console.chat.request_view import RequestView
+from turnkeeper.console.chat.session_picker import SessionPicker
+from turnkeeper.console.chat.transcript import Transcript
 from turnkeeper.console.queue_model import Action, QueueModel
-from turnkeeper.console.queue_view import QueueRow, QueueView
-from turnkeeper.console.request_view import RequestView
-from turnkeeper.console.session_picker import SessionPicker
-from turnkeeper.console.transcript import Transcript
 from turnkeeper.console.wording import one_line
 
 FRAME = 1 / 30

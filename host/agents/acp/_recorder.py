@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from turnkeeper.agents._acp_session import Link
-from turnkeeper.agents._acp_tools import ToolCall, ToolReport
+from turnkeeper.agents.acp._session import Link
+from turnkeeper.agents.acp._tools import ToolCall, ToolReport
 from turnkeeper.models.errors import InvalidArgument, TooLarge, storable
 from turnkeeper.models.messages.protocol import RecordRole
 from turnkeeper.runtime.turn import Turn

@@ -3,6 +3,6 @@
 import json
 import os
 
-from turnkeeper.console.agent_choice import VARIABLE, AgentChoice
+from turnkeeper.console.chat.agent_choice import VARIABLE, AgentChoice
 
 agent = AgentChoice(*json.loads(os.environ[VARIABLE])).load()

@@ -20,8 +20,8 @@ from pydantic_ai import (
 from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls, PrepareTools
 from pydantic_ai.models import Model
 
-from turnkeeper.agents._pydantic_ai_history import entry_call_id
-from turnkeeper.agents._pydantic_ai_models import brief_retries, launched_model
+from turnkeeper.agents.pydantic_ai._history import entry_call_id
+from turnkeeper.agents.pydantic_ai._models import brief_retries, launched_model
 from turnkeeper.models.errors import TurnkeeperError, Unsupported
 from turnkeeper.models.launch import ToolSpec
 from turnkeeper.models.records import Effect

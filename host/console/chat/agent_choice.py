@@ -30,7 +30,7 @@ class AgentChoice(NamedTuple):
         if self.option == "agent":
             return Sidecar(self.value, on_stderr=_log)
         self.load()  # so that a mistake is explained here, and not by a child's traceback
-        return Sidecar("turnkeeper.console.chosen_agent:agent", env={VARIABLE: json.dumps(self)}, on_stderr=_log)
+        return Sidecar("turnkeeper.console.chat.chosen_agent:agent", env={VARIABLE: json.dumps(self)}, on_stderr=_log)
 
 
 def require(module: str, extra: str, what: str) -> None:
@@ -39,7 +39,7 @@ def require(module: str, extra: str, what: str) -> None:
 
 
 def _tour(_: str) -> Agent:
-    from turnkeeper.console.tour import Tour
+    from turnkeeper.console.chat.tour import Tour
 
     return Tour()
 
@@ -54,7 +54,7 @@ def _function(name: str) -> Agent:
 
 def _model(name: str) -> Agent:
     require("pydantic_ai", "pydantic-ai", "--model")
-    from turnkeeper.console.model_agent import model_agent
+    from turnkeeper.console.chat.model_agent import model_agent
 
     return model_agent(name)
 

@@ -10,7 +10,7 @@ from textual.reactive import reactive
 from textual.widgets import Button, Static
 
 from turnkeeper import ChildStatus, Snapshot
-from turnkeeper.console.fitted_label import FittedLabel
+from turnkeeper.console.chat.fitted_label import FittedLabel
 from turnkeeper.console.wording import MUTED, counted, hold_text, one_line
 
 RESUMABLE = ("paused", "backoff", "stopped", "failing", "restart")

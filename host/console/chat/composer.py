@@ -10,7 +10,7 @@ from textual.message import Message
 from textual.widgets import TextArea
 
 from turnkeeper import Draft
-from turnkeeper.console import references
+from turnkeeper.console.chat import references
 from turnkeeper.console.wording import attachment_names, inert
 
 

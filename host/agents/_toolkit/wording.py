@@ -2,7 +2,7 @@
 
 import json
 
-from turnkeeper.agents._inline import is_inline
+from turnkeeper.agents._toolkit.inline import is_inline
 from turnkeeper.models.errors import storable
 from turnkeeper.models.records import Attachment, Entry
 

@@ -19,8 +19,8 @@ from rich.table import Table
 from rich.text import Text
 
 from turnkeeper import Inspector, Trace, Unavailable
-from turnkeeper.console import demo_story
-from turnkeeper.console.demo_story import PROMPTS, SESSION, Step
+from turnkeeper.console.demo import story
+from turnkeeper.console.demo.story import PROMPTS, SESSION, Step
 from turnkeeper.console.wording import counted
 
 BEAT = 0.15
@@ -64,7 +64,7 @@ def run_demo(console: Console) -> bool:
 
 
 def _story(store: str) -> Generator[Step, None, None]:
-    command = [sys.executable, "-P", "-m", demo_story.__name__, store]
+    command = [sys.executable, "-P", "-m", story.__name__, store]
     # In a session of its own, so that Ctrl+C reaches this process alone, which then ends the child.
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as child:
         assert child.stdout
@@ -77,7 +77,7 @@ def _story(store: str) -> Generator[Step, None, None]:
         raise Unavailable("the demo's first host ended before it could be killed; its error is above")
     death = signal.Signals(-child.returncode).name if child.returncode < 0 else f"exit code {child.returncode}"
     yield Step("system", "kill -9", f"host process {child.pid} died of {death}")
-    yield from demo_story.after_the_crash(store)
+    yield from story.after_the_crash(store)
 
 
 def _heading(number: int, title: str) -> Text:

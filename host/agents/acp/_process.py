@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from turnkeeper.agents._acp_client import AgentClient, refusal
-from turnkeeper.agents._acp_transport import LineTransport
+from turnkeeper.agents.acp._client import AgentClient, refusal
+from turnkeeper.agents.acp._transport import LineTransport
 from turnkeeper.models.errors import Unavailable, Unsupported
 from turnkeeper.models.limits import RestartPolicy
 from turnkeeper.models.records import ChildStatus

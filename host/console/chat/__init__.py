@@ -1,0 +1,1 @@
+"""`turnkeeper chat`: the screen, and the agents that it can run."""

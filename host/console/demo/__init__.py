@@ -1,0 +1,1 @@
+"""`turnkeeper demo`: a scripted story on a real host."""
