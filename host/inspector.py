@@ -13,7 +13,7 @@ from turnkeeper.models.errors import NotFound, StoreError
 from turnkeeper.models.messages import T, operations
 from turnkeeper.models.records import Entry, SessionInfo, Trace
 from turnkeeper.models.rules import State, views
-from turnkeeper.models.snapshot import PAGE, Snapshot
+from turnkeeper.models.snapshot import PAGE, PAGE_BYTES, Snapshot
 from turnkeeper.session import transcript_query
 
 
@@ -45,7 +45,7 @@ class Inspector:
             loaded = self._read(operations.Load(check_id("the session's id", session_id)))
             if loaded.session is None:
                 raise NotFound(f"the store has no session {session_id!r}")
-            entries = self._read(transcript_query(session_id, None, PAGE))
+            entries = self._read(operations.ReadTranscript(session_id, None, PAGE, PAGE_BYTES))
         return replace(views.snapshot(State.of(loaded, loaded.session)), entries=tuple(entries))
 
     def transcript(self, session_id: str, *, before: str | Entry | None = None, limit: int = PAGE) -> list[Entry]:

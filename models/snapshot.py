@@ -7,6 +7,8 @@ from msgspec.structs import replace
 from turnkeeper.models.records import Entry, Hold, Message, Record, Request, Settings, TurnInfo
 
 PAGE = 100
+PAGE_BYTES = 4 * 1024 * 1024
+"""The most that the entries of a snapshot, or of a page of history, take in the store. One entry always fits."""
 
 EventKind = Literal[
     "snapshot",

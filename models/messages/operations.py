@@ -7,6 +7,7 @@ import msgspec
 from turnkeeper.models.messages import Command, T
 from turnkeeper.models.records import Entry, Message, Result, SessionInfo, Trace
 from turnkeeper.models.rows import DraftRow, MessageRow, RequestRow, Row, SessionRow, TurnRow
+from turnkeeper.models.snapshot import PAGE_BYTES
 
 
 class Operation(Command[T], frozen=True, tag=True):
@@ -95,17 +96,22 @@ class ReadTurnResult(SessionQuery[Result], frozen=True):
 
 
 class ReadTranscript(SessionQuery[list[Entry]], frozen=True):
-    """The last `limit` entries before an entry's id, or before a place."""
+    """The last `limit` entries before an entry's id, or before a place.
+
+    With `max_bytes`, only the newest of them whose stored size fits, and at least one.
+    """
 
     before: str | int | None
     limit: int
+    max_bytes: int | None = None
 
 
 class ReadHistory(SessionQuery[list[Entry]], frozen=True):
-    """The first `limit` entries after an entry's id, or from the last summary."""
+    """The first `limit` entries after an entry's id, or from the last summary: those that fit, and at least one."""
 
     after: str | None
     limit: int = 500
+    max_bytes: int = PAGE_BYTES
 
 
 class ListSessions(Query[list[SessionInfo]], frozen=True):

@@ -1,6 +1,8 @@
 """Answers queries."""
 
+import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from typing import Any, cast
 
 from turnkeeper.models.errors import NotFound
@@ -143,7 +145,10 @@ def read_transcript(connection: Connection, query: ops.ReadTranscript) -> list[E
     elif before is None:
         session = connection.row(SessionRow, statements.session, query.session_id)
         before = session.places + 1 if session else 1
-    return entries(connection, query.session_id, max(1, before - query.limit), before - 1)
+    first, last = max(1, before - query.limit), before - 1
+    if query.max_bytes is not None:
+        first = _reach(connection, query.session_id, first, last, query.max_bytes, newest_first=True)
+    return entries(connection, query.session_id, first, last)
 
 
 def read_history(connection: Connection, query: ops.ReadHistory) -> list[Entry]:
@@ -152,7 +157,8 @@ def read_history(connection: Connection, query: ops.ReadHistory) -> list[Entry]:
     else:
         session = connection.row(SessionRow, statements.session, query.session_id)
         first = session.history_from if session else 1
-    return entries(connection, query.session_id, first, first + query.limit - 1)
+    last = _reach(connection, query.session_id, first, first + query.limit - 1, query.max_bytes, newest_first=False)
+    return entries(connection, query.session_id, first, last)
 
 
 def list_sessions(connection: Connection, query: ops.ListSessions) -> list[SessionInfo]:
@@ -180,6 +186,21 @@ def entries(connection: Connection, session_id: str, first: int, last: int) -> l
         row.entry(stored[0].message(stored[1].draft) if stored else None)
         for row, stored in _entry_rows(connection, session_id, first, last)
     ]
+
+
+def _reach(connection: Connection, session_id: str, first: int, last: int, room: int, *, newest_first: bool) -> int:
+    """The farthest place, from one end of a range, whose entries fit in `room` bytes. The nearest always does."""
+    has_octet_length = connection.shared or sqlite3.sqlite_version_info >= (3, 43)
+    reached = None
+    with closing(
+        connection.run(statements.entry_sizes, (session_id, first, last), newest_first, has_octet_length)
+    ) as sizes:
+        for place, size in sizes:
+            room -= size
+            if room < 0 and reached is not None:
+                return reached
+            reached = int(place)
+    return first if newest_first else last
 
 
 def _entry_rows(

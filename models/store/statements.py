@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from peewee import JOIN, SQL
+from peewee import JOIN, SQL, fn
 
 from turnkeeper.models.store.tables import Chunk, Draft, Entry, Host, Message, Request, Session, Turn
 
@@ -77,4 +77,19 @@ def entries_between(value: SQL) -> Any:
         .join(Draft, JOIN.LEFT_OUTER, on=_is_draft_of_message())
         .where(Entry.session_id == value, Entry.place >= value, Entry.place <= value)
         .order_by(Entry.place)
+    )
+
+
+def entry_sizes(value: SQL, newest_first: bool, has_octet_length: bool) -> Any:
+    """Each entry's place and stored bytes. `octet_length` does not read the value that it measures."""
+    text, data, draft = (
+        fn.coalesce(fn.octet_length(column) if has_octet_length else fn.length(column.cast("BLOB")), SQL("0"))
+        for column in (Entry.text, Entry.data, Draft.draft)
+    )
+    is_its_draft = (Draft.session_id == Entry.session_id) & (Draft.id == Entry.id) & (Entry.role == SQL("'user'"))
+    return (
+        Entry.select(Entry.place, text + data + draft)
+        .join(Draft, JOIN.LEFT_OUTER, on=is_its_draft)
+        .where(Entry.session_id == value, Entry.place >= value, Entry.place <= value)
+        .order_by(Entry.place.desc() if newest_first else Entry.place)
     )
