@@ -26,7 +26,7 @@ _PRAGMAS = (
     "wal_autocheckpoint = 3000",  # pages; a longer log has more repeats, which a checkpoint copies once
     "synchronous = FULL",
     "fullfsync = ON",
-    "foreign_keys = ON",
+    "foreign_keys = OFF",  # until the store is migrated; it cannot change inside a transaction
     "secure_delete = ON",
     "temp_store = MEMORY",
     "cache_size = -16384",
@@ -215,6 +215,7 @@ def _prepared(connection: SqliteConnection, name: str) -> SqliteConnection:
             if not connection.execute("PRAGMA application_id").fetchone()[0]:
                 connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             migrate(connection, name)
+        connection.execute("PRAGMA foreign_keys = ON")
     except BaseException:
         connection.database.close()
         raise

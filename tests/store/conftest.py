@@ -3,6 +3,8 @@ import shutil
 import pytest
 
 from tests.store.specimen import write_specimen
+from tests.store.sql import is_postgres
+from turnkeeper.models.store.migrations import MIGRATIONS
 
 
 @pytest.fixture
@@ -21,3 +23,23 @@ def specimen_original(tmp_path_factory):
 def specimen(specimen_original, path):
     """A SQLite file with every kind of row, as a crash would leave it."""
     return shutil.copy(specimen_original, path)
+
+
+@pytest.fixture
+def other_store(store, tmp_path):
+    """A second new store, of the same kind as `store`."""
+    if is_postgres(store):
+        from tests.postgres.server import new_database
+
+        with new_database() as url:
+            yield url
+    else:
+        yield str(tmp_path / "other.db")
+
+
+@pytest.fixture
+def migrations():
+    """The list of migrations, for a test to add to."""
+    released = len(MIGRATIONS)
+    yield MIGRATIONS
+    del MIGRATIONS[released:]

@@ -1,17 +1,19 @@
 """Makes a store with every kind of row, as a crash would leave it.
 
-`python -m tests.store.specimen` writes its SQL dump for the present schema version. A released version's dump is
-never made again: it stands for the stores that users have.
+`python -m tests.postgres.server python -m tests.store.specimen` writes its SQL dumps for the present schema version.
+A released version's dumps are never made again: they stand for the stores that users have.
 """
 
 import sqlite3
+import subprocess
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from tests.store.sql import execute, is_postgres, split_url
 from tests.support.waiting import PATIENCE, eventually
-from turnkeeper import Attachment, Draft, Host, Inspector, Principal, RetryLater
-from turnkeeper.models.store.migrations import MIGRATIONS
+from turnkeeper import Attachment, Draft, Host, Inspector, Principal, RetryLater, copy_store
+from turnkeeper.models.store.migrations import latest_version
 from turnkeeper.testing import ScriptedAgent
 
 DUMPS = Path(__file__).parent / "dumps"
@@ -99,7 +101,30 @@ def dump(path):
         return "\n".join([f"PRAGMA application_id = {application};", *connection.iterdump(), ""])
 
 
+def dump_postgres(url):
+    """`pg_dump`'s statements, with no mention of the schema, so that they load into any."""
+    from tests.postgres.server import program
+
+    server, schema = split_url(url)
+    text = subprocess.check_output([program("pg_dump"), "--inserts", "--no-owner", "-n", schema, server], text=True)
+    noise = ("--", "\\", "SET ", "SELECT pg_catalog", "CREATE SCHEMA")
+    lines = [line for line in text.split("\n") if line and not line.startswith(noise)]
+    return "\n".join([*lines, ""]).replace(f"{schema}.", "").replace("pg_catalog.", "")
+
+
+def dump_file(store, version):
+    return DUMPS / f"version-{version}{'.postgres' if is_postgres(store) else ''}.sql"
+
+
+def load_dump(store, version):
+    execute(store, dump_file(store, version).read_text(encoding="utf-8"))
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        write_specimen(Path(folder, "specimen.db"))
-        (DUMPS / f"version-{len(MIGRATIONS) + 1}.sql").write_text(dump(Path(folder, "specimen.db")), encoding="utf-8")
+    from tests.postgres.server import new_database
+
+    with tempfile.TemporaryDirectory() as folder, new_database() as url:
+        write_specimen(path := Path(folder, "specimen.db"))
+        copy_store(path, url)
+        dump_file(path, latest_version()).write_text(dump(path), encoding="utf-8")
+        dump_file(url, latest_version()).write_text(dump_postgres(url), encoding="utf-8")

@@ -1,44 +1,24 @@
-"""The schema, its migrations, and stores that earlier versions wrote."""
+"""The schema, and stores that earlier versions wrote."""
 
 import pytest
 from msgspec.structs import fields
 
 from tests.behaviour.helpers import PATIENCE, Results, hold, queued, reply, texts
-from tests.store.specimen import DUMPS, GUEST, RICH_DRAFT, dump
-from tests.store.sql import execute, query
+from tests.store.specimen import GUEST, RICH_DRAFT, load_dump
+from tests.store.sql import query, shape, version
 from tests.support.waiting import eventually
-from turnkeeper import Host, Inspector, StoreError
-from turnkeeper.models.store.migrations import MIGRATIONS
+from turnkeeper import Host, Inspector
+from turnkeeper.models.store.migrations import latest_version
 from turnkeeper.models.store.tables import TABLE_OF
 from turnkeeper.testing import ScriptedAgent
 
-LATEST = len(MIGRATIONS) + 1
+LATEST = latest_version()
 
 
 @pytest.fixture(params=range(1, LATEST + 1), ids="version {}".format)
-def old_store(request, path):
-    execute(path, (DUMPS / f"version-{request.param}.sql").read_text(encoding="utf-8"))
-    return path
-
-
-@pytest.fixture
-def migrations():
-    """The list of migrations, for a test to add to."""
-    yield MIGRATIONS
-    del MIGRATIONS[LATEST - 1 :]
-
-
-def version(path):
-    return query(path, "SELECT value FROM meta WHERE name = 'version'")[0][0]
-
-
-def shape(path):
-    """The columns of each table and index."""
-    return {
-        name: sorted(column[1:4] if kind == "table" else column[2:] for column in columns)
-        for kind, name in query(path, "SELECT type, name FROM sqlite_master")
-        for columns in [query(path, f'PRAGMA {kind}_info("{name}")')]
-    }
+def old_store(request, store):
+    load_dump(store, request.param)
+    return store
 
 
 def open_and_close(path):
@@ -53,11 +33,11 @@ def test_a_row_class_has_its_tables_columns_and_the_specimen_has_such_a_row(spec
     assert query(specimen, f'SELECT 1 FROM "{name}"')
 
 
-def test_an_old_store_is_brought_to_the_schema_of_a_new_one(old_store, tmp_path):
+def test_an_old_store_is_brought_to_the_schema_of_a_new_one(old_store, other_store):
     """If this fails, the schema has changed without a migration."""
-    for path in (old_store, tmp_path / "new.db"):
-        open_and_close(path)
-    assert shape(old_store) == shape(tmp_path / "new.db")
+    for store in (old_store, other_store):
+        open_and_close(store)
+    assert shape(old_store) == shape(other_store)
     assert version(old_store) == LATEST
 
 
@@ -86,38 +66,3 @@ def test_an_old_store_opens_whole(old_store):
     assert sorted(agent.seen) == ["edited twice", "promoted", "queued", "steering"]
     with Inspector(old_store) as inspector:
         assert inspector.check() == []
-
-
-def test_each_migration_runs_once_and_in_order(specimen, migrations):
-    migrations.append(lambda connection: connection.execute("CREATE TABLE steps (number)"))
-    open_and_close(specimen)
-    for number in (1, 2):
-        migrations.append(lambda connection, number=number: connection.execute(f"INSERT INTO steps VALUES ({number})"))
-    for _ in range(2):
-        open_and_close(specimen)
-    assert (version(specimen), query(specimen, "SELECT * FROM steps")) == (LATEST + 3, [(1,), (2,)])
-
-
-def test_a_new_store_needs_no_migration(path, migrations):
-    migrations.append(lambda connection: pytest.fail("migrated"))
-    open_and_close(path)
-    assert version(path) == LATEST + 1
-
-
-def test_a_failed_migration_leaves_the_old_version_whole(specimen, migrations):
-    before = dump(specimen)
-    migrations.append(lambda connection: connection.execute("ALTER TABLE turn ADD COLUMN extra"))
-    migrations.append(lambda connection: connection.execute("DELETE FROM draft"))
-    migrations.append(lambda connection: connection.execute("DROP TABLE missing"))
-    with pytest.raises(StoreError, match="missing"):
-        open_and_close(specimen)
-    assert dump(specimen) == before
-    del migrations[LATEST - 1 :]
-    open_and_close(specimen)
-
-
-def test_a_reader_does_not_migrate(specimen, migrations):
-    migrations.append(lambda connection: None)
-    with pytest.raises(StoreError, match="older"):
-        Inspector(specimen)
-    assert version(specimen) == LATEST
