@@ -7,10 +7,13 @@ EDITABLE := --config-settings editable_mode=strict
 # The tests start hundreds of interpreters, each of which would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-integrations test-postgres chaos bench lint format check-install venv clean
+.PHONY: demo chat test test-integrations test-postgres chaos bench lint format check-install venv clean
 
 demo: .venv-demo/installed
-	@.venv-demo/bin/turnkeeper demo
+	@TURNKEEPER_CHAT_COMMAND='make chat' .venv-demo/bin/turnkeeper demo
+
+chat: .venv-chat/installed
+	@.venv-chat/bin/turnkeeper chat $(ARGS)
 
 test: venv
 	$(BIN)/pytest -n 4 $(ARGS)
@@ -56,6 +59,12 @@ $(LINKED): | .venv/installed
 	$(PYTHON) -m venv .venv-demo
 	@rm -rf build/lib
 	.venv-demo/bin/pip install --quiet --disable-pip-version-check .
+	@touch $@
+
+.venv-chat/installed: setup.cfg $(SOURCES)
+	$(PYTHON) -m venv .venv-chat
+	@rm -rf build/lib
+	.venv-chat/bin/pip install --quiet --disable-pip-version-check '.[console,pydantic-ai,acp]'
 	@touch $@
 
 .venv-bench/installed: setup.cfg benchmarks/requirements.txt $(SOURCES)

@@ -20,6 +20,7 @@ from rich.text import Text
 
 from turnkeeper import Inspector, Trace, Unavailable
 from turnkeeper.console.demo import story
+from turnkeeper.console.demo.next_step import chat_command
 from turnkeeper.console.demo.story import PROMPTS, SESSION, Step
 from turnkeeper.console.wording import counted
 
@@ -59,7 +60,7 @@ def run_demo(console: Console) -> bool:
         f"{twice} given twice. {counted(len(faults), 'store fault')}.",
         style="bold green" if sound else "bold red",
     )
-    console.print("Try it by hand with [bold]turnkeeper chat[/].", style="dim")
+    console.print(Text.assemble(("Try it by hand: ", "dim"), (chat_command(), "bold")), soft_wrap=True)
     return sound
 
 

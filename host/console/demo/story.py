@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from turnkeeper import Host, Inspector, Session, Turn
+from turnkeeper import Host, Inspector, Limits, Session, Turn
 from turnkeeper.testing import Gate, ScriptedAgent
 
 SESSION = "demo"
@@ -20,6 +20,7 @@ PROMPTS = {
     "G": "Bump the version",
 }
 PATIENCE = 30.0
+LIMITS = Limits(lock_timeout=0)
 
 
 class Step(NamedTuple):
@@ -43,7 +44,7 @@ def before_the_crash(store: str) -> Iterator[Step]:
         await cut_short.wait()
 
     agent.on(PROMPTS["B"], begin_a_reply)
-    chat = Host(store, agent).session(SESSION)
+    chat = Host(store, agent, limits=LIMITS).session(SESSION)
 
     yield Step("", "Prompts queue behind a busy agent")
     for id, text in PROMPTS.items():
@@ -76,7 +77,7 @@ def before_the_crash(store: str) -> Iterator[Step]:
 def after_the_crash(store: str) -> Iterator[Step]:
     agent = ScriptedAgent()
     yield Step("", "A new host opens the same file")
-    with Host(store, agent) as host:
+    with Host(store, agent, limits=LIMITS) as host:
         chat = host.session(SESSION)
         found = chat.snapshot()
         assert found.last_turn and found.hold
