@@ -97,12 +97,25 @@ class Screen:
         return lines[y].rindex(label), y
 
 
+def delay(screen, name):
+    """Makes the screen's calls of `name` wait for the event that is returned."""
+    session, go = screen.app.model.session, asyncio.Event()
+    call = getattr(session, name)
+
+    async def delayed(*args, **options):
+        await go.wait()
+        return await call(*args, **options)
+
+    setattr(session, name, delayed)
+    return go
+
+
 @asynccontextmanager
-async def opened(store, agent, **options):
+async def opened(store, agent, size=(80, 24), **options):
     async with AsyncHost(store, agent, **options) as host:
         app = ChatApp(host, "chat")
         try:
-            async with app.run_test(size=(80, 24), notifications=True) as pilot:
+            async with app.run_test(size=size, notifications=True) as pilot:
                 screen = Screen(host, app, pilot)
                 await screen.shows("core ok")
                 yield screen

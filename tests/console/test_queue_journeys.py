@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from textual.events import MouseDown, MouseUp, Paste
 
-from tests.console.screen import deaf_agent, opened, until
+from tests.console.screen import deaf_agent, delay, opened, until
 from turnkeeper import Attachment, Draft, Limits
 from turnkeeper.console.chat.queue_view import QueueRow
 from turnkeeper.testing import ScriptedAgent
@@ -136,7 +136,7 @@ async def test_a_burst_of_keys_does_what_they_do_one_by_one(store):
 async def test_what_is_typed_right_after_edit_is_text(store):
     async with opened(store, deaf_agent()[0]) as screen:
         await screen.queue_behind_busy("one")
-        answer = _delay(screen, "cancel")
+        answer = delay(screen, "cancel")
         await screen.press("up", "e", *"sux")
         answer.set()
         await screen.has_rows()
@@ -171,7 +171,7 @@ async def test_a_status_that_changes_in_the_middle_of_a_layout_is_drawn(store):
 async def test_quitting_waits_for_a_message_that_is_on_its_way(store):
     async with opened(store, ScriptedAgent()) as screen:
         await screen.chat.pause()
-        answer = _delay(screen, "submit")
+        answer = delay(screen, "submit")
         await screen.send("last words")
         quitting = asyncio.create_task(screen.app.action_quit())
         await asyncio.sleep(0)
@@ -179,16 +179,3 @@ async def test_quitting_waits_for_a_message_that_is_on_its_way(store):
         answer.set()
         await quitting
         assert [each.text for each in (await screen.chat.snapshot()).queue] == ["last words"]
-
-
-def _delay(screen, name):
-    """Makes the screen's calls of `name` wait for the event that is returned."""
-    session, go = screen.app.model.session, asyncio.Event()
-    call = getattr(session, name)
-
-    async def delayed(*args, **options):
-        await go.wait()
-        return await call(*args, **options)
-
-    setattr(session, name, delayed)
-    return go

@@ -15,7 +15,8 @@ import pytest
 from tests.console.command import EXECUTABLE, turnkeeper
 from tests.support.model_server import ModelServer
 from tests.support.waiting import eventually
-from turnkeeper import Inspector
+from turnkeeper import Host, Inspector
+from turnkeeper.testing import ScriptedAgent
 
 ACP_AGENT = Path(__file__).parents[1] / "acp_adapter" / "scripted_agent.py"
 AGENT = """
@@ -39,7 +40,7 @@ PLACES = pytest.mark.parametrize("place", [[], ["--sidecar"]], ids=["in_process"
 
 
 class Terminal:
-    """An 80x24 tmux, on a socket of its own."""
+    """A tmux on a socket of its own."""
 
     def __init__(self, socket, folder):
         self._socket, self._folder = socket, folder
@@ -49,16 +50,16 @@ class Terminal:
         command = ["tmux", "-u", "-S", self._socket, "-f", os.devnull, *args]
         return subprocess.check_output(command, encoding="utf-8")
 
-    def chat(self, *args, env=None):
-        """Start the console, and return its pid."""
+    def chat(self, *args, env=None, size=(80, 24), until="core ok"):
+        """Start the console, and return the pid of its shell."""
         self._count += 1
         self._name = f"chat{self._count}"
         command = ["env", *(f"{name}={value}" for name, value in (env or {}).items()), EXECUTABLE, "chat", *args]
-        window = ["-s", self._name, "-x", "80", "-y", "24", "-c", self._folder]
+        window = ["-s", self._name, "-x", str(size[0]), "-y", str(size[1]), "-c", self._folder]
         shell = ["sh", "-c", '"$@"; echo "exit code $?."; read line', "sh"]
         pid = int(self.tmux("new-session", "-d", "-P", "-F", "#{pane_pid}", *window, *shell, *command))
-        self.shows("core ok")
-        return psutil.Process(pid).children()[0].pid
+        self.shows(until)
+        return pid
 
     @property
     def text(self):
@@ -90,7 +91,7 @@ def terminal(tmp_path):
 
 
 def test_queued_rows_survive_kill_9_are_held_and_resume(terminal, tmp_path):
-    pid = terminal.chat("--agent", "mine:agent")
+    pid = psutil.Process(terminal.chat("--agent", "mine:agent")).children()[0].pid
     terminal.press("busy", "Enter", "one", "Enter", "two", "Enter")
     terminal.shows("echo: busy", "Queue: 2")
     os.kill(pid, signal.SIGKILL)
@@ -116,6 +117,52 @@ def test_what_an_agent_prints_goes_to_the_log_and_not_to_the_screen(terminal, tm
         eventually(lambda source=source: f"noise from {source}" in (tmp_path / "chat.log").read_text(), source)
     eventually(lambda: b"echo" in (tmp_path / "drawn").read_bytes())
     assert b"noise" not in (tmp_path / "drawn").read_bytes()
+
+
+def test_every_typed_character_is_stored(terminal, tmp_path):
+    text = "a\u200cb\u200dc\u00a0d\u3000e\u202ff\u200fg\u00adh\ue000i\U000e0067j\U0001fae8k"
+    terminal.chat("--agent", "mine:agent")
+    terminal.press("-l", text)
+    terminal.press("Enter")
+    terminal.shows("echo: a", "idle")
+    with Inspector(tmp_path / "turnkeeper.db") as inspector:
+        assert inspector.transcript("chat")[0].text == text
+
+
+def test_the_screen_follows_the_terminal_and_not_an_inherited_size(terminal):
+    terminal.chat(size=(40, 14), env={"COLUMNS": 80, "LINES": 24})
+    terminal.press("hello")
+    terminal.shows("\n while the agent works.", f"│ {'hello':37}│")
+    terminal.tmux("resize-window", "-x", "30", "-y", "8")
+    terminal.shows(f"│ {'hello':27}│")
+
+
+def test_quitting_prints_the_draft_of_each_session(terminal):
+    terminal.chat()
+    terminal.press("first", "C-o", "other", "Enter", "second", "C-q")
+    terminal.shows("Not sent in chat:\nfirst\nNot sent:\nsecond", "exit code 0.")
+
+
+def test_a_store_that_is_in_use_is_refused(terminal, tmp_path):
+    with Host(tmp_path / "turnkeeper.db", ScriptedAgent()):
+        terminal.chat(until="exit code 1.")
+    terminal.shows("another host")
+
+
+@pytest.mark.parametrize("session", ["", "a\tb", "x" * 1000], ids=["empty", "control", "long"])
+def test_a_bad_session_id_is_refused_before_any_file_is_made(terminal, tmp_path, session):
+    terminal.chat("new.db", "--log", "chat.log", "--session", session, until="exit code 1.")
+    terminal.shows("Error: --session must")
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.py"]
+
+
+def test_an_agent_that_has_not_run_yet_is_starting(terminal):
+    never_answers = shlex.join([sys.executable, "-c", "import sys; sys.stdin.read()"])
+    terminal.chat("--acp", never_answers)
+    terminal.press("hello", "Enter")
+    terminal.shows("ACP agent starting")
+    terminal.press("C-q")
+    terminal.shows("exit code 0.")
 
 
 def test_a_sidecar_that_dies_takes_only_its_turn_along(terminal):

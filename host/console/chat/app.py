@@ -7,16 +7,17 @@ from typing import Any, ClassVar, Literal
 
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
-from textual.containers import VerticalGroup
+from textual.containers import Vertical, VerticalGroup
 from textual.reactive import var
 from textual.screen import Screen
 from textual.widgets import Footer
 
-from turnkeeper import AsyncHost, ChildStatus, Event, TurnkeeperError
+from turnkeeper import AsyncHost, AsyncSession, ChildStatus, Event, Snapshot, TurnkeeperError
 from turnkeeper.console.chat import status
 from turnkeeper.console.chat.composer import Composer
+from turnkeeper.console.chat.drafts import SessionDraft
 from turnkeeper.console.chat.ordered_keys import OrderedKeysApp
-from turnkeeper.console.chat.queue_view import QueueRow, QueueView
+from turnkeeper.console.chat.queue_view import NARROW, ROW_KEYS, QueueRow, QueueView
 from turnkeeper.console.chat.request_view import RequestView
 from turnkeeper.console.chat.session_picker import SessionPicker
 from turnkeeper.console.chat.transcript import Transcript
@@ -39,6 +40,8 @@ class ChatApp(OrderedKeysApp):
     TITLE = "turnkeeper chat"
     CSS_PATH = "chat.tcss"
     AUTO_FOCUS = "Composer"
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (NARROW, "wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "short"), (20, "tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "stop", "Stop"),
         Binding("ctrl+g", "abort", "Abort"),
@@ -79,18 +82,37 @@ class ChatApp(OrderedKeysApp):
         self._notices = status.Notices()
         self._queue = QueueView(self._choose)
         self._composer = Composer(self._submit)
-        self.model = QueueModel(host.session(session_id), self._composer, self._tell)
+        self._drafts: dict[str, SessionDraft] = {}
+        self._models: dict[str, QueueModel] = {}
+        self.model = self._model_of(host.session(session_id))
 
     @property
-    def unsent(self) -> str:
-        return self._composer.text
+    def unsent(self) -> dict[str, str]:
+        """The text of each session's draft, by the session's id."""
+        return {id: each.draft.text for id, each in self._drafts.items() if each.draft.text.strip()}
 
     def compose(self) -> ComposeResult:
-        yield from (self._top_line, self._transcript, self._request_slot, self._notices, self._queue, self._composer)
+        yield self._top_line
+        yield Vertical(self._transcript, self._request_slot, self._notices, self._queue, id="middle")
+        yield self._composer
         yield Footer()
 
     def on_mount(self) -> None:
         self.run_worker(self._watch_health())
+        self._show_session()
+
+    def watch_app_focus(self, was_active: bool, is_active: bool) -> None:
+        if is_active and not was_active and self.focused is None:  # what had it went while the user was away
+            self._composer.catch_focus(ROW_KEYS)
+
+    def _model_of(self, session: AsyncSession) -> QueueModel:
+        if session.id not in self._models:
+            self._drafts[session.id] = SessionDraft()
+            self._models[session.id] = QueueModel(session, self._drafts[session.id], self._tell)
+        return self._models[session.id]
+
+    def _show_session(self) -> None:
+        self._drafts[self.model.session.id].show_in(self._composer)
         self.run_worker(self._watch_session(), group="session", exclusive=True)
 
     # From the host to the screen
@@ -158,10 +180,10 @@ class ChatApp(OrderedKeysApp):
         request = next(iter(self.model.snapshot.requests), None)
         if self._request and self._request.request != request:
             view, self._request = self._request, None
-            if view.has_focus_within:
-                self._composer.focus()
+            if (focused := view.screen.focused) and view in focused.ancestors:
+                self._composer.catch_focus()
             await view.remove()
-        self.set_class(request is not None, "asking")
+        self._composer.screen.set_class(request is not None, "asking")
         if request and not self._request:
             view = RequestView(request)
             await self._request_slot.mount(view)
@@ -196,6 +218,8 @@ class ChatApp(OrderedKeysApp):
     def on_composer_left_upwards(self) -> None:
         if self._queue.children:
             self.screen.set_focus(self._queue.children[-1])
+        else:
+            self._composer.catch_focus(ROW_KEYS)  # the last row may have gone a moment ago
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         snapshot = self.model.snapshot
@@ -263,8 +287,10 @@ class ChatApp(OrderedKeysApp):
         except TurnkeeperError as error:
             self._tell(str(error))
             return
-        self.model = QueueModel(session, self._composer, self._tell)
-        self.run_worker(self._watch_session(), group="session", exclusive=True)
+        self._drafts[self.model.session.id].put_away()
+        self.model.snapshot = Snapshot()  # it is not kept up to date from here on
+        self.model = self._model_of(session)
+        self._show_session()
 
     def _configure(self, **settings: Any) -> None:
         self._call(partial(self.model.session.configure, **settings))

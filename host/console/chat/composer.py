@@ -1,12 +1,13 @@
 """Where the user writes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import ClassVar, Literal
 
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.message import Message
+from textual.reactive import var
 from textual.widgets import TextArea
 
 from turnkeeper import Draft
@@ -17,7 +18,13 @@ from turnkeeper.console.wording import attachment_names, inert
 class Composer(TextArea):
     """A text area that holds a whole draft: what it was filled with is kept beside the text."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "send_now", "Send now")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+s", "send_now", "Send now"),
+        Binding("escape", "back", "Back"),
+    ]
+
+    escape_goes_back = var(False, bindings=True)
+    """Set while the user may think that the focus is elsewhere, where Esc does not stop the turn."""
 
     class LeftUpwards(Message):
         """Up was pressed on the first line."""
@@ -25,6 +32,7 @@ class Composer(TextArea):
     def __init__(self, send: Callable[[Literal["queue", "steer"]], object]) -> None:
         self._send = send
         self._restored = Draft()
+        self._stray_keys: Collection[str] = ()
         super().__init__(placeholder="Write a message. Enter sends it, and @path attaches a file.")
         self.highlight_cursor_line = False
 
@@ -38,7 +46,27 @@ class Composer(TextArea):
         self.load_text(inert(draft.text))
         self.move_cursor(self.document.end)
 
+    def catch_focus(self, stray_keys: Collection[str] = ()) -> None:
+        """Take the focus from something that is gone, whose keys were `stray_keys` and Esc.
+
+        Any other key, or a click, shows that the user has noticed.
+        """
+        self.screen.set_focus(self)
+        self.escape_goes_back, self._stray_keys = True, stray_keys
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self.escape_goes_back if action == "back" else super().check_action(action, parameters)
+
+    def action_back(self) -> None:
+        self.screen.set_focus(self)
+        self.escape_goes_back = False
+
+    def on_click(self) -> None:
+        self.escape_goes_back = False
+
     def on_key(self, event: events.Key) -> None:
+        if event.key != "escape" and event.key not in self._stray_keys:
+            self.escape_goes_back = False
         if event.key == "enter":
             self._send("queue")
         elif event.key in ("ctrl+j", "shift+enter"):

@@ -1,10 +1,13 @@
 """Makes a burst of keys, from a slow link or a busy machine, do what the same keys do one by one."""
 
 import asyncio
+import unicodedata
 
 from textual import events
 from textual.app import App
 from textual.message_pump import MessagePump
+
+from turnkeeper.console.wording import inert
 
 PATIENCE = 2.0
 """The longest that a busy widget can hold up the next key."""
@@ -26,7 +29,7 @@ class OrderedKeysApp(App[None]):
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
-            self.typed.put_nowait(event)
+            self.typed.put_nowait(_keeping_text(event))
         else:
             await super().on_event(event)
 
@@ -41,6 +44,17 @@ class OrderedKeysApp(App[None]):
             if self.is_running and self.screen is not screen:  # a dialog takes the focus as it opens
                 await _caught_up(self.screen)
             self.typed.task_done()
+
+
+def _keeping_text(event: events.Key | events.Paste) -> events.Event:
+    """Textual's fields drop a key that fails `str.isprintable`, but take the same character as a paste.
+
+    Joiners, most kinds of space, and emoji that are newer than Python all fail it.
+    """
+    if isinstance(event, events.Key) and event.character and not event.is_printable:
+        is_control = any(unicodedata.category(each) == "Cc" for each in event.character)
+        return event if is_control else events.Paste(inert(event.character))
+    return event
 
 
 async def _caught_up(node: MessagePump) -> None:

@@ -23,6 +23,9 @@ _ACTIONS: tuple[tuple[Action, str, str, str], ...] = (
     ("send_now", "Send now", "Send now", "s"),
     ("remove", "Remove", "Remove", "x,delete"),
 )
+ROW_KEYS = frozenset({"up", "down", *(key for *_, keys in _ACTIONS for key in keys.split(","))})
+NARROW = 64
+"""Below this many columns, a button reads as its key, which leaves room for the message."""
 
 Choose = Callable[[Action, str], None]
 """Called at once with an action and a message's id. A posted message could be overtaken by the next key."""
@@ -63,6 +66,13 @@ class QueueRow(Horizontal, can_focus=True, can_focus_children=False):
         self._status.show(Content(row.status))
         for action, button in self._buttons.items():
             button.disabled = action not in row.actions
+        self.set_class(bool(row.status), "leaving")
+
+    def on_resize(self) -> None:
+        for action, _, label, keys in _ACTIONS:
+            shown = keys[0] if self.screen.size.width < NARROW and len(label) > 1 else label
+            self._buttons[action].label = shown
+            self._buttons[action].styles.width = len(shown) + 2  # `auto` would keep the old label's width
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         return True if action != "act" or parameters[0] in self.row.actions else None
@@ -75,15 +85,21 @@ class QueueRow(Horizontal, can_focus=True, can_focus_children=False):
     def action_act(self, action: Action) -> None:
         self._choose(action, self.row.message.id)
         if action in ("edit", "remove"):
-            self.action_leave()  # without waiting for the host, since the next keys are text
+            self.give_up_focus()  # without waiting for the host, since the next keys are text
 
     def action_step(self, by: int) -> None:
         rows = list(self.screen.query(QueueRow))
         place = max(0, rows.index(self) + by)
-        self.screen.set_focus(rows[place] if place < len(rows) else self.screen.query_one(Composer))
+        if place < len(rows):
+            self.screen.set_focus(rows[place])
+        else:
+            self.action_leave()
 
     def action_leave(self) -> None:
-        self.screen.set_focus(self.screen.query_one(Composer))
+        self.screen.query_one(Composer).action_back()
+
+    def give_up_focus(self) -> None:
+        self.screen.query_one(Composer).catch_focus(ROW_KEYS)
 
 
 class QueueView(VerticalScroll, can_focus=False):
@@ -98,8 +114,8 @@ class QueueView(VerticalScroll, can_focus=False):
             return
         order = {row.message.id: place for place, row in enumerate(rows)}
         for id in widgets.keys() - order.keys():
-            if widgets[id].has_focus:
-                widgets[id].action_leave()  # the next key was meant for this row, not for its neighbour
+            if self.screen.focused is widgets[id]:
+                widgets[id].give_up_focus()  # the next key was meant for this row, not for its neighbour
             await widgets[id].remove()
         for row in rows:
             if widget := widgets.get(row.message.id):

@@ -36,7 +36,7 @@ def completion(before_cursor: str) -> str:
     typed = os.path.expanduser(found[1])
     paths = [path + "/" * os.path.isdir(path) for path in glob.glob(f"{glob.escape(typed)}*")]
     rest = os.path.commonprefix(paths)[len(typed) :]  # noqa: RUF071 (by characters is what a completion wants)
-    return rest if rest.isprintable() and " " not in rest else ""
+    return rest if rest == inert(rest) and not re.search(r"\s", rest) else ""
 
 
 def _names(text: str) -> list[str]:

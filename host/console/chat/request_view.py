@@ -1,15 +1,18 @@
 """What an agent waits for: an approval, answers, or a verdict on its plan."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalGroup, VerticalScroll
 from textual.content import Content
 from textual.message import Message
 from textual.widgets import Button, Input, RadioButton, RadioSet, SelectionList, Static
+from textual.widgets.button import ButtonVariant
 
 from turnkeeper import Question, Request
+from turnkeeper.console.chat.composer import Composer
 from turnkeeper.console.wording import MUTED, as_json, inert, one_line
 
 # For each kind: the title, and each button with the arguments of `answer`. The first agrees and the last declines.
@@ -60,6 +63,8 @@ class QuestionForm(VerticalGroup):
 class RequestView(Vertical):
     """One request. It never takes the focus: a key that was meant for the composer must not approve anything."""
 
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "leave", "Back")]
+
     @dataclass
     class Answered(Message):
         request_id: str
@@ -84,7 +89,11 @@ class RequestView(Vertical):
             first, *_, last = self._choices
             for name in self._choices:
                 key = {first: "^y ", last: "^n "}.get(name, "")
-                yield Button(key + name, "primary" if name == first else "default", name=name, compact=True)
+                variant: ButtonVariant = "primary" if name == first else "default"
+                yield Button(key + name, variant, name=name, classes="" if key else "middle", compact=True)
+
+    def action_leave(self) -> None:
+        self.screen.query_one(Composer).action_back()
 
     def choose(self, agree: bool) -> None:
         self._answer(list(self._choices)[0 if agree else -1])

@@ -10,11 +10,12 @@ from typing import TextIO
 from rich.console import Console
 from textual import events
 
-from turnkeeper import AsyncHost, InvalidArgument, Unsupported
+from turnkeeper import AsyncHost, InvalidArgument, Limits, Unsupported
 from turnkeeper.console.chat import tour
 from turnkeeper.console.chat.agent_choice import AgentChoice
 from turnkeeper.console.chat.app import ChatApp
-from turnkeeper.console.wording import inert
+from turnkeeper.console.wording import inert, one_line
+from turnkeeper.models.checks import check_id
 
 
 class LoggingChatApp(ChatApp):
@@ -31,12 +32,16 @@ class LoggingChatApp(ChatApp):
 
 def run_chat(store: str, choice: AgentChoice, session_id: str, *, sidecar: bool, log: str | None) -> int:
     """Returns the exit code."""
+    check_id("--session", session_id)
     agent = choice.isolated() if sidecar else choice.load()
-    host = AsyncHost(store, agent)
+    host = AsyncHost(store, agent, limits=Limits(lock_timeout=0))  # a person is waiting for the answer
     hint = tour.HINT if choice.option == "tour" else ""
     health = getattr(agent, "status", None) if choice.option == "acp" else None
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Unsupported("chat needs a terminal; `turnkeeper show` prints a session without one")
+
+    for name in ("COLUMNS", "LINES"):  # Textual would believe these over the terminal, and draw past its edges
+        os.environ.pop(name, None)
 
     async def chat(terminal: TextIO) -> int:
         async with host:
@@ -46,8 +51,9 @@ def run_chat(store: str, choice: AgentChoice, session_id: str, *, sidecar: bool,
                 await app.run_async()
             finally:
                 await host.close(grace=0)  # whoever quits does not want to wait; the turn can be retried
-                if app.unsent.strip():
-                    print(f"Not sent:\n{inert(app.unsent)}", file=terminal)
+                for id, text in app.unsent.items():
+                    where = "" if id == app.model.session.id else f" in {one_line(id)}"
+                    print(f"Not sent{where}:\n{inert(text)}", file=terminal)
             return app.return_code or 0
 
     with _terminal_for_textual_alone(log or os.devnull) as terminal:

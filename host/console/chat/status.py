@@ -60,6 +60,7 @@ class Notices(VerticalGroup):
 
 class TopLine(Horizontal):
     def compose(self) -> ComposeResult:
+        yield Static("turnkeeper", id="name")
         yield FittedLabel(id="session")
         yield FittedLabel(id="activity")
         yield FittedLabel(id="health")
@@ -67,8 +68,6 @@ class TopLine(Horizontal):
     def show(self, session_id: str, snapshot: Snapshot, children: list[ChildStatus]) -> None:
         settings = snapshot.settings
         session = Content.assemble(
-            ("turnkeeper", "bold $text-primary"),
-            "  ",
             (one_line(session_id, 20), "bold"),
             (f"  {settings.mode} mode" if settings.mode != "default" else "", "$text-accent"),
             (f"  {settings.permission}" if settings.permission != "ask" else "", "$text-accent"),
@@ -92,6 +91,7 @@ def _activity(snapshot: Snapshot) -> Content:
 
 
 def _health(child: ChildStatus) -> Content:
-    state = "ok" if child.state == "running" else child.state
+    never_ran = child.state == "restarting" and not child.restarts and child.error is None
+    state = "ok" if child.state == "running" else "starting" if never_ran else child.state
     restarts = f" ({counted(child.restarts, 'restart')})" if child.restarts else ""
     return Content.assemble(("● ", _HEALTH[child.state]), (f"{child.name} {state}{restarts}", MUTED))

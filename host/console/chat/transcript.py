@@ -94,7 +94,7 @@ class Transcript(Widget):
 
     def render(self) -> Content:
         if not self._paragraphs:
-            return Content.from_markup(self._welcome)
+            return Content("\n").join(Content.from_markup(self._welcome).wrap(max(self.size.width, 10)))
         last = self._last_top()
         places = islice(self._places(min(self._top or last, last)), self.size.height)
         return Content("\n").join(self._lines(paragraph)[line] for paragraph, line in places)
