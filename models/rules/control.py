@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from turnkeeper.models.errors import Busy, Conflict, NotFound
 from turnkeeper.models.messages.commands import Compact, Configure, Delete, Pause, Resume, Retry, StopTurn
 from turnkeeper.models.messages.operations import FindMessages, FindTurn
-from turnkeeper.models.records import Message, Settings, TurnInfo
+from turnkeeper.models.records import Message, Principal, Settings, TurnInfo
 from turnkeeper.models.rows import SessionRow, TurnRow
 from turnkeeper.models.rules.decision import Decision
 from turnkeeper.models.rules.permissions import stricter, within
@@ -51,28 +51,25 @@ def pause(decision: Decision, command: Pause) -> None:
 
 
 def resume(decision: Decision, command: Resume) -> None:
-    decision.session.paused = decision.session.restart_held = False
-    decision.hold(None)
+    decision.lift_holds(command.principal, every=True)
 
 
 def retry(decision: Decision, command: Retry) -> TurnRow | TurnInfo:
-    state, session = decision.state, decision.session
+    state, session, by = decision.state, decision.session, command.principal
     if state.turn and state.turn.id == command.turn_id:
         if state.turn.status == "running":
             raise Conflict("running", f"turn {command.turn_id!r} is still running")
-        decision.lift_holds()
-        return state.turn
+        return _retry_open(decision, state.turn, by)
 
     turn = _ended_turn(decision, command.turn_id)
     if turn.retried_by:
         if state.turn and state.turn.id == turn.retried_by:
-            decision.lift_holds()
-            return state.turn
+            return _retry_open(decision, state.turn, by)
         return _ended_turn(decision, turn.retried_by).info()
     if turn.status == "completed":
-        raise Conflict("completed", f"turn {turn.id!r} completed; submit its input again for a new answer")
+        raise Conflict("completed", f"turn {turn.id!r} completed, so there is nothing to retry; submit a new message")
     if state.turn or turn is not state.last_turn:
-        raise Conflict("not_latest", f"another turn came after {turn.id!r}; submit its input again")
+        raise Conflict("not_latest", f"another turn came after {turn.id!r}; submit a new message")
     if turn.kind == "plan":
         raise Conflict("plan", "an approved plan runs once; have the agent propose it again")
     if turn.kind == "prompt" and not turn.inputs:
@@ -81,9 +78,16 @@ def retry(decision: Decision, command: Retry) -> TurnRow | TurnInfo:
     for row, draft in decision.recall(FindMessages(session.id, turn.inputs)):
         state.inputs[row.id], state.drafts[row.id] = row, draft.draft
     decision.put_turn(replace(turn, retried_by=session.turn_id(session.turns_opened + 1)))
-    decision.lift_holds()
-    opened = open_turn(decision, turn.kind, stricter(turn.permission, session.settings.permission), turn.hops)
+    decision.lift_holds(by)
+    permission = stricter(stricter(turn.permission, session.settings.permission), by.ceiling)
+    opened = open_turn(decision, turn.kind, permission, turn.hops)
     return decision.put_turn(replace(opened, inputs=turn.inputs, retry_of=turn.id))
+
+
+def _retry_open(decision: Decision, turn: TurnRow, by: Principal) -> TurnRow:
+    decision.run_again_for(by, turn)
+    decision.lift_holds(by)
+    return turn
 
 
 def _ended_turn(decision: Decision, id: str) -> TurnRow:
@@ -98,7 +102,7 @@ def compact(decision: Decision, command: Compact) -> TurnRow:
     state = decision.state
     if state.turn or state.queue or state.requests:
         raise Busy("only an idle session can be compacted; wait for its turn, queue and plan")
-    decision.lift_holds()
+    decision.lift_holds(command.principal)
     return open_turn(decision, "compact", stricter(decision.session.settings.permission, command.principal.ceiling))
 
 

@@ -10,8 +10,9 @@ from turnkeeper.models.errors import TurnStopped
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages import T
 from turnkeeper.models.messages.operations import Change, FindMessages, Query
-from turnkeeper.models.records import CancelReason, Draft, EntryRole, Message, Result
+from turnkeeper.models.records import CancelReason, Draft, EntryRole, Message, Principal, Result
 from turnkeeper.models.rows import Blocked, DraftRow, EntryRow, MessageRow, RequestRow, Row, SessionRow, TurnRow
+from turnkeeper.models.rules.permissions import within
 from turnkeeper.models.rules.state import State
 
 MAX_WRITERS = 32
@@ -209,11 +210,20 @@ class Decision:
     ) -> None:
         self.session.hold, self.session.hold_cause, self.session.hold_until = reason, cause, until
 
-    def lift_holds(self) -> None:
-        """What any sign that a person wants to go on lifts."""
-        self.session.restart_held = False
-        if self.session.hold in ("stopped", "failing"):
+    def lift_holds(self, by: Principal, *, every: bool = False) -> None:
+        """Lift what any sign that a person wants to go on lifts, or else `every` hold that a person can."""
+        session, turn = self.session, self.state.turn
+        session.restart_held = False
+        if session.hold in ("stopped", "failing") or (every and (session.hold or session.paused)):
             self.hold(None)
+            session.paused &= not every
+            if turn and (self.state.inputs or turn.retries):
+                self.run_again_for(by, turn)
+
+    def run_again_for(self, by: Principal, turn: TurnRow) -> None:
+        """Whoever has a pending turn run again lends it no more permission than their own."""
+        if turn.status == "pending" and not within(turn.permission, by.ceiling):
+            self.put_turn(replace(turn, permission=by.ceiling))
 
     def seal(self, reply: object) -> None:
         state, session, before = self.state, self.session, self.before.session

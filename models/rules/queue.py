@@ -44,7 +44,7 @@ def submit(decision: Decision, command: Submit) -> MessageRow | Message:
         )
     )
     if from_person:
-        decision.lift_holds()
+        decision.lift_holds(command.principal)
     if command.when_busy in ("steer", "interrupt"):
         _promote(decision, row, command.principal)
     if command.when_busy == "interrupt" and state.turn:
@@ -76,8 +76,8 @@ def send_now(decision: Decision, command: SendNow) -> MessageRow:
     row, _ = _existing(decision, command.id)
     if row.promoted_by and row.state != "cancelled":
         raise Conflict("already_promoted", f"message {row.id!r} was already sent with send_now")
-    _check_queued(row)
-    decision.lift_holds()
+    _check_queued(decision, row)
+    decision.lift_holds(command.principal)
     return _promote(decision, row, command.principal)
 
 
@@ -103,8 +103,9 @@ def move(decision: Decision, command: Move) -> bool:
 def edit(decision: Decision, command: Edit) -> MessageRow:
     row, draft = _existing(decision, command.id)
     if row.principal.id != command.principal.id:
-        raise Forbidden(f"only its author may edit message {row.id!r}; cancel it and submit your own")
-    _check_queued(row)
+        advice = "cancel it and submit your own" if row.state == "accepted" else "submit your own"
+        raise Forbidden(f"only its author may edit message {row.id!r}; {advice}")
+    _check_queued(decision, row)
     if row.promoted_by:
         raise Conflict("already_promoted", f"message {row.id!r} waits to be sent; cancel it to take it back")
     if command.revision is not None and command.revision != row.revision:
@@ -123,7 +124,7 @@ def cancel(decision: Decision, command: Cancel) -> Message:
     row, draft = _existing(decision, command.id)
     if row.state == "cancelled":
         return row.message(draft)
-    _check_queued(row)
+    _check_queued(decision, row)
     offering = decision.state.offering
     if offering and offering.message_id == row.id and offering.retry_at is None:
         raise Conflict("reserved", f"message {row.id!r} is being offered to the running turn; try again")
@@ -156,8 +157,11 @@ def _existing(decision: Decision, id: str) -> tuple[MessageRow, Draft]:
     return found
 
 
-def _check_queued(row: MessageRow) -> None:
+def _check_queued(decision: Decision, row: MessageRow) -> None:
     if row.state == "cancelled":
-        raise Conflict("cancelled", f"message {row.id!r} was cancelled; submit its draft again")
-    if row.state != "accepted":
+        raise Conflict("cancelled", f"message {row.id!r} was cancelled; submit its draft under a new id")
+    if row.state == "accepted":
+        return
+    if decision.state.live(row.id):
         raise Conflict("delivered", f"message {row.id!r} was already delivered; use stop() or abort()")
+    raise Conflict("delivered", f"message {row.id!r} was delivered, and its turn has ended; submit a new message")

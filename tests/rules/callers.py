@@ -26,7 +26,7 @@ class Model(Turns):
             raise Refused("queue_full")
         self.rows[id] = Row(text, text, who, strictest(self.permission, who.ceiling), when_busy == "collect")
         self.plain.append(id)
-        self._go_on()
+        self._go_on(who)
         if when_busy in ("steer", "interrupt"):
             self.send_now(who, id)
         if when_busy == "interrupt" and self.turn:
@@ -41,7 +41,7 @@ class Model(Turns):
         row.promoter = who
         self.plain.remove(id)
         self.promoted.append(id)
-        self._go_on()
+        self._go_on(who)
 
     def move(self, who, id, direction):
         need("controller", who)
@@ -132,13 +132,24 @@ class Model(Turns):
 
     def resume(self, who):
         need("controller", who)
+        if self.paused or self.hold:
+            self._released_by(who)
         self.paused = self.after_restart = False
         self.hold = self.until = None
 
-    def _go_on(self):
+    def _go_on(self, who):
         self.after_restart = False
-        if self.hold != "backoff":
+        if self.hold and self.hold != "backoff":
             self.hold = None
+            self._released_by(who)
+
+    def _released_by(self, who):
+        if self.turn and (self.turn.inputs or self.turn.retries):
+            self._limit_to(who)
+
+    def _limit_to(self, who):
+        if not self.running:
+            self.turn.permission = strictest(self.turn.permission, who.ceiling)
 
     def retry(self, who, number):
         need("controller", who)
@@ -148,12 +159,13 @@ class Model(Turns):
         if turn is self.running:
             raise Refused("conflict", "running")
         if self.turn and self.turn.number in (number, turn.retried_by):
-            self._go_on()
+            self._limit_to(who)
+            self._go_on(who)
         elif turn.retried_by is None:
             self._check_retry(turn)
-            again = self._open(turn.kind, strictest(turn.permission, self.permission))
+            again = self._open(turn.kind, strictest(turn.permission, self.permission, who.ceiling))
             again.inputs, turn.retried_by = list(turn.inputs), again.number
-            self._go_on()
+            self._go_on(who)
 
     def _check_retry(self, turn):
         objections = {
@@ -172,7 +184,7 @@ class Model(Turns):
         need("controller", who)
         if self._has_work():
             raise Refused("busy")
-        self._go_on()
+        self._go_on(who)
         self._open("compact", strictest(self.permission, who.ceiling))
 
     def configure(self, who, permission, mode):
