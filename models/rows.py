@@ -109,7 +109,9 @@ class MessageRow(_Row, frozen=True):
     sender: str | None = None
     hops: int = 0
     state: MessageState = "accepted"
-    reason: CancelReason | None = None
+    reason: Literal[CancelReason, "missed"] | None = None
+    """Why it was cancelled. An executed message is `missed` while it is owed to an agent that never received it,
+    and `stopped` once a stop has ruled out that it is given again."""
     revision: int = 0
     promoted_by: Principal | None = None
     promoted_at: float | None = None
@@ -128,7 +130,7 @@ class MessageRow(_Row, frozen=True):
             draft,
             draft.text,
             self.state,
-            self.reason,
+            self.reason if self.state == "cancelled" and self.reason != "missed" else None,
             self.promoted_by is not None,
             self.revision,
             self.turn_id,
@@ -148,7 +150,7 @@ class TurnRow(_Row, frozen=True):
     opened_at: float
     hops: int = 0
     inputs: tuple[str, ...] = ()
-    """The messages that it took or answers again, in order."""
+    """The messages that it took or answers again, in order, and then any that are `missed`."""
     plan_id: str | None = None
     retry_of: str | None = None
     retried_by: str | None = None
@@ -177,7 +179,10 @@ class TurnRow(_Row, frozen=True):
 
 
 class EntryRow(_Row, frozen=True):
-    """A place in the transcript. A `user` row has no text: it points to the message with its id."""
+    """A place in the transcript. A `user` row has no text: it points to the message with its id.
+
+    A missed message gets another row when it is taken again, and only the one at its `place` is shown.
+    """
 
     place: int
     id: str

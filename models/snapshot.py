@@ -64,6 +64,7 @@ class Snapshot(Record, frozen=True):
                 return {
                     "queue": _filed(self.queue, message, keep=message.state == "accepted"),
                     "sending": _filed(self.sending, message, keep=message.state == "handed_off"),
+                    "entries": tuple(replace(e, message=message) if e.id == message.id else e for e in self.entries),
                 }
             case "queue":
                 known = {message.id: message for message in self.queue + self.sending}
@@ -76,7 +77,9 @@ class Snapshot(Record, frozen=True):
             case "entry":
                 entry = Entry.from_dict(data)
                 reply = "" if entry.role in ("assistant", "summary") else self.reply
-                return {"entries": (*self.entries, entry)[-PAGE:], "reply": reply}
+                # A message that its turn missed moves to the end when the next one takes it.
+                others = (each for each in self.entries if each.id != entry.id) if entry.message else self.entries
+                return {"entries": (*others, entry)[-PAGE:], "reply": reply}
             case "request":
                 request = Request.from_dict(data)
                 return {"requests": _filed(self.requests, request, keep=request.state == "open")}

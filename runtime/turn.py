@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from turnkeeper.models.checks import check_draft, check_size, text_size
 from turnkeeper.models.errors import InvalidArgument, TurnStopped, Unsupported
 from turnkeeper.models.limits import Limits
@@ -38,6 +40,8 @@ class Turn:
         self._streamed = 0
         self._steering: set[str] = set()
         self._stopping = False
+        self._over = False
+        self._read: str | None = None
         self._signal: asyncio.Event | None = None
 
     def __repr__(self) -> str:
@@ -62,6 +66,7 @@ class Turn:
         seen = len(self._inputs)
         take = protocol.Take(self._run, seen, bool(self.steerable), data)
         unseen = await (self._call(take) if data is None else self._checked(take))
+        self._check_not_over()
         fresh = unseen[len(self._inputs) - seen :]  # a concurrent `take` may have returned some already
         self._inputs += fresh
         if self._steering:
@@ -88,6 +93,8 @@ class Turn:
         entries: list[Entry] = []
         while page := await self._call(protocol.History(self._run, entries[-1].id if entries else None)):
             entries += page
+        self._check_not_over()
+        self._read = next((entry.id for entry in reversed(entries) if entry.role == "user"), self._read)
         return entries
 
     async def steered(self) -> None:
@@ -148,6 +155,16 @@ class Turn:
         while not condition():
             self._signal = self._signal or asyncio.Event()
             await self._signal.wait()
+
+    def _check_not_over(self) -> None:
+        """The host has been told what the agent received, so a task that it left behind gets no more."""
+        if self._over:
+            raise TurnStopped(f"turn {self.id} is over")
+
+    def _end(self, end: protocol.End) -> protocol.End:
+        """Called by the runner: `end`, with what the agent received."""
+        self._over = True
+        return replace(end, seen=len(self._inputs), read=self._read)
 
     def _notify(self, *, steering: tuple[str, ...] = (), stopping: bool = False) -> None:
         """Called by the runner."""

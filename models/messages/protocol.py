@@ -133,12 +133,18 @@ class Renew(TurnNotice, frozen=True):
 
 
 class End(TurnNotice, frozen=True):
-    """The agent returned, raised, asked for a retry `after` some seconds, or was cancelled or lost."""
+    """The agent returned, raised, asked for a retry `after` some seconds, or was cancelled or lost.
+
+    The agent received the turn's first `seen` inputs, or all if that is `None`, and `read` is the last
+    user entry that it had from the history. It missed any input after both.
+    """
 
     method = "end"
     outcome: Literal["completed", "failed", "retry", "lost"]
     error: str | None = None
     after: float = 0.0
+    seen: int | None = None
+    read: str | None = None
 
 
 class Approve(TurnCall[bool], frozen=True):

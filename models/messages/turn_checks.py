@@ -43,6 +43,8 @@ def check_turn_call(call: C, limits: Limits) -> C:
             size = text_size("text", call.text)
         case protocol.End():
             check_seconds("after", call.after)
+            if call.seen is not None:
+                check_count("seen", call.seen)
             copies["error"] = call.error and storable(call.error)
         case protocol.Approve():
             check_id("tool", call.tool)

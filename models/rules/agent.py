@@ -19,9 +19,10 @@ def take(decision: Decision, call: Take) -> list[Message]:
     while call.steerable and (reserved := reserve(decision)):
         decision.hand_off(reserved, turn, steering=True)
     if state.sending or not turn.proven:
-        for row in list(state.sending.values()):
+        for row in (*state.missed.values(), *state.sending.values()):
             place = decision.append(turn, "user", data=call.data, id=row.id).place
-            decision.put_message(replace(row, state="executed", place=place, finished_at=decision.now))
+            at = row.finished_at or decision.now
+            decision.put_message(replace(row, state="executed", reason=None, place=place, finished_at=at))
         decision.put_turn(replace(turn, proven=True, unproven_starts=0, inputs=tuple(state.inputs)))
     return [state.message(row) for row in list(state.inputs.values())[call.seen :]]
 
@@ -50,7 +51,19 @@ def append(decision: Decision, call: Append) -> Entry:
 
 def end(decision: Decision, notice: End) -> None:
     if turn := decision.state.running(notice.run):
+        if notice.seen is not None and notice.seen < len(decision.state.inputs):
+            _note_missed(decision, turn, notice.seen, notice.read)
         settle(decision, turn, notice.outcome, notice.error, notice.after)
+
+
+def _note_missed(decision: Decision, turn: TurnRow, seen: int, read: str | None) -> None:
+    """Mark the inputs that reached the agent neither through `take()` nor through `history()`."""
+    inputs = decision.state.inputs
+    if read in inputs:
+        seen = max(seen, list(inputs).index(read) + 1)
+    for row in list(inputs.values())[seen:]:
+        if row.turn_id == turn.id and row.reason != "stopped":
+            decision.put_message(replace(row, reason="missed"))
 
 
 def checkpoint(decision: Decision, command: Checkpoint) -> None:

@@ -24,13 +24,17 @@ def stop_turn(decision: Decision, command: StopTurn) -> list[Message]:
     doomed = [row for row in state.sending.values() if clear or not row.steering]
     if clear:
         doomed += state.queue.values()
-        for row in list(state.requests.values()):
-            if row.request.kind == "plan" and not (turn and turn.plan_id == row.id):
-                close_request(decision, row, "cancelled")
+        for asked in list(state.requests.values()):
+            if asked.request.kind == "plan" and not (turn and turn.plan_id == asked.id):
+                close_request(decision, asked, "cancelled")
     cancelled = [decision.cancel(row, "stopped") for row in doomed]
     if command.queue == "hold":
         decision.hold("stopped")
     if turn:
+        # Only the run's end tells which of these the agent missed, and those must not come back either.
+        for row in (*state.inputs.values(), *state.missed.values()):
+            if row.turn_id == turn.id and row.reason != "stopped" and (clear or not row.steering):
+                decision.put_message(replace(row, reason="stopped"))
         request_end(decision, turn, abort=command.abort)
     return cancelled
 

@@ -139,7 +139,11 @@ class Decision:
             state.sending[id] = row
             return row
         state.sending.pop(id, None)
-        if row.state == "executed":
+        if row.reason == "missed":
+            state.inputs.pop(id, None)
+            state.missed[id] = row
+        elif row.state == "executed":
+            state.missed.pop(id, None)
             state.inputs[id] = row
         return row
 

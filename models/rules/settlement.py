@@ -6,9 +6,11 @@
 |               | retry     | any       | `pending`, held as `backoff`, while it has retries   |
 |               | lost      | no        | `pending`; held as `failing` after two such starts   |
 |               | any other | no        | `pending`, held as `failing`                         |
-|               | completed | yes       | `completed`                                          |
+|               | completed | yes       | `completed`, or `failed` if it missed all its input  |
 |               | lost      | yes       | `interrupted`                                        |
 |               | any other | yes       | `failed`                                             |
+
+What a turn that ends did not take, or took without its agent receiving it, opens a successor.
 """
 
 from typing import Literal
@@ -45,6 +47,9 @@ def settle(decision: Decision, turn: TurnRow, outcome: Outcome, error: str | Non
     elif outcome == "retry" and turn.retries < decision.env.limits.retries:
         _suspend(decision, replace(turn, retries=turn.retries + 1, unproven_starts=0), error)
         decision.hold("backoff", error, decision.now + after)
+    elif turn.proven and outcome == "completed" and turn.kind == "prompt" and not decision.state.inputs:
+        # As a failure it counts toward a hold, so an agent that always does this is not started for ever.
+        _finish(decision, turn, "failed", "the agent returned without waiting for the answer to take()", streamed)
     elif turn.proven:
         _finish(decision, turn, _STATUS[outcome], error, streamed)
     elif outcome == "lost" and turn.unproven_starts < MAX_UNPROVEN_STARTS:
@@ -100,7 +105,15 @@ def _finish(decision: Decision, turn: TurnRow, status: TurnStatus, error: str | 
             decision.append(turn, "assistant", streamed, partial=not completed).place,
         )
     turn = decision.put_turn(
-        replace(turn, status=status, error=error, open_calls=(), reply_place=reply_place, ended_at=decision.now)
+        replace(
+            turn,
+            status=status,
+            error=error,
+            inputs=tuple(state.inputs),
+            open_calls=(),
+            reply_place=reply_place,
+            ended_at=decision.now,
+        )
     )
     if turn.plan_id:
         decision.put_request(replace(state.requests[turn.plan_id], live=False))
@@ -119,5 +132,5 @@ def _finish(decision: Decision, turn: TurnRow, status: TurnStatus, error: str | 
         session.failures += 1
         if session.failures >= MAX_FAILURES:
             decision.hold("failing", error)
-    if state.sending:
-        open_prompt(decision, list(state.sending.values()))
+    if state.missed or state.sending:
+        open_prompt(decision, (*state.missed.values(), *state.sending.values()))

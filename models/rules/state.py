@@ -32,6 +32,8 @@ class State(msgspec.Struct, gc=False):
     """Handed off to the open turn and not yet taken, in order."""
     inputs: dict[str, MessageRow] = {}
     """What the open turn has taken or answers again, in order."""
+    missed: dict[str, MessageRow] = {}
+    """Executed by a `take()` whose answer no agent received. The open turn's next one gives them first."""
     drafts: dict[str, Draft] = {}
     requests: dict[str, RequestRow] = {}
     turn: TurnRow | None = None
@@ -68,7 +70,8 @@ class State(msgspec.Struct, gc=False):
         by_position = sorted(messages.values(), key=lambda row: row.position)
         state.queue = {row.id: row for row in by_position if row.state == "accepted"}
         state.sending = {row.id: row for row in by_position if row.state == "handed_off"}
-        state.inputs = {id: messages[id] for id in state.turn.inputs} if state.turn else {}
+        for id in state.turn.inputs if state.turn else ():
+            (state.missed if messages[id].reason == "missed" else state.inputs)[id] = messages[id]
         state.sort_queue()
         return state
 
@@ -78,19 +81,15 @@ class State(msgspec.Struct, gc=False):
         return Known(session.key, session.commit_id, session.places, session.turns_ended, messages, (*self.requests,))
 
     def copy(self) -> "State":
-        return State(
-            replace(self.session),
-            self.queue.copy(),
-            self.sending.copy(),
-            self.inputs.copy(),
-            self.drafts.copy(),
-            self.requests,  # rarely changed, so replaced on write
-            self.turn,
-            self.last_turn,
-            self.chunks,
-            self.reply,
-            self.offering,
-            self.orphaned,
+        """`requests` is shared: it rarely changes, so it is replaced on write."""
+        return replace(
+            self,
+            session=replace(self.session),
+            queue=self.queue.copy(),
+            sending=self.sending.copy(),
+            inputs=self.inputs.copy(),
+            missed=self.missed.copy(),
+            drafts=self.drafts.copy(),
         )
 
     def sort_queue(self) -> None:
@@ -99,7 +98,7 @@ class State(msgspec.Struct, gc=False):
 
     def live(self, id: str) -> MessageRow | None:
         """The message with this id, unless it is cancelled or its turn has ended."""
-        return self.queue.get(id) or self.sending.get(id) or self.inputs.get(id)
+        return self.queue.get(id) or self.sending.get(id) or self.inputs.get(id) or self.missed.get(id)
 
     def message(self, row: MessageRow) -> Message:
         return row.message(self.drafts[row.id])

@@ -103,7 +103,11 @@ def open_prompt(decision: Decision, rows: Sequence[MessageRow]) -> TurnRow:
         permission, hops = stricter(permission, row.permission), max(hops, row.hops)
     turn = open_turn(decision, "prompt", permission, hops)
     for row in rows:
-        decision.hand_off(row, turn, steering=False)
+        if row.reason == "missed":
+            decision.put_message(replace(row, turn_id=turn.id, steering=False))
+            turn = decision.put_turn(replace(turn, inputs=(*turn.inputs, row.id)))
+        else:
+            decision.hand_off(row, turn, steering=False)
     return turn
 
 

@@ -35,8 +35,10 @@ def events(before: State, after: State, rows: list[Row]) -> Iterator[tuple[Event
     """The events that take the snapshot of `before` to that of `after`, given the rows written between."""
     drafts: dict[str, Draft] = before.drafts | {row.id: row.draft for row in rows if isinstance(row, DraftRow)}
     messages: dict[str, Message] = {row.id: row.message(drafts[row.id]) for row in rows if isinstance(row, MessageRow)}
-    for message in messages.values():
-        yield "message", message
+    for id, message in messages.items():
+        taken = before.inputs.get(id) or before.missed.get(id)
+        if taken is None or before.message(taken) != message:
+            yield "message", message
     order = {"queue": list(after.queue), "sending": list(after.sending)}
     if order != {"queue": list(before.queue), "sending": list(before.sending)}:
         yield "queue", order

@@ -38,7 +38,7 @@ _INVARIANTS = {
             SELECT 1 FROM entry e WHERE e.session_id = m.session_id AND e.place = m.place AND e.id = m.id)""",
     "the transcript has a message twice, or one that was never taken": """
         SELECT session_id, id FROM entry e WHERE role = 'user' AND NOT EXISTS (
-            SELECT 1 FROM message m WHERE e.session_id = m.session_id AND e.id = m.id AND e.place = m.place)""",
+            SELECT 1 FROM message m WHERE e.session_id = m.session_id AND e.id = m.id AND e.place <= m.place)""",
     "the transcript has a gap": """
         SELECT id, id FROM session s WHERE places <> (SELECT count(*) FROM entry e WHERE e.session_id = s.id)
         OR places <> (SELECT coalesce(max(place), 0) FROM entry e WHERE e.session_id = s.id)""",

@@ -1,6 +1,7 @@
 """Answers queries."""
 
 import sqlite3
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any, cast
@@ -73,7 +74,7 @@ def _past_rows(
             past += connection.rows(RequestRow, statements.request, id, request)
     if max(session.places - known.places, session.turns_ended - known.turns_ended) > PAGE:
         return past, False
-    for row, stored in _entry_rows(connection, id, known.places + 1, session.places):
+    for row, stored in _entry_rows(connection, id, range(known.places + 1, session.places + 1)):
         past += [row, *(stored or ())]
         still.add(row.id)
     for pair in find_messages(connection, ops.FindMessages(id, tuple(set(known.messages) - still))):
@@ -139,26 +140,23 @@ def read_turn_result(connection: Connection, query: ops.ReadTurnResult) -> Resul
 
 
 def read_transcript(connection: Connection, query: ops.ReadTranscript) -> list[Entry]:
-    before = query.before
+    id, before = query.session_id, query.before
     if isinstance(before, str):
-        before = _place(connection, query.session_id, before)
-    elif before is None:
-        session = connection.row(SessionRow, statements.session, query.session_id)
-        before = session.places + 1 if session else 1
-    first, last = max(1, before - query.limit), before - 1
-    if query.max_bytes is not None:
-        first = _reach(connection, query.session_id, first, last, query.max_bytes, newest_first=True)
-    return entries(connection, query.session_id, first, last)
+        before = _place(connection, id, before)
+    places = range(_last_place(connection, id) if before is None else before - 1, 0, -1)
+    return _page(connection, id, places, query.limit, query.max_bytes, with_missed=True)[::-1]
 
 
 def read_history(connection: Connection, query: ops.ReadHistory) -> list[Entry]:
+    id = query.session_id
     if query.after is not None:
-        first = _place(connection, query.session_id, query.after) + 1
+        first = _place(connection, id, query.after) + 1
     else:
-        session = connection.row(SessionRow, statements.session, query.session_id)
+        session = connection.row(SessionRow, statements.session, id)
         first = session.history_from if session else 1
-    last = _reach(connection, query.session_id, first, first + query.limit - 1, query.max_bytes, newest_first=False)
-    return entries(connection, query.session_id, first, last)
+    places = range(first, _last_place(connection, id) + 1)
+    # A missed message is new input to the agent, which gets that from `take()` alone.
+    return _page(connection, id, places, query.limit, query.max_bytes, with_missed=False)
 
 
 def list_sessions(connection: Connection, query: ops.ListSessions) -> list[SessionInfo]:
@@ -181,36 +179,57 @@ def session_rows(connection: Connection, ids: Iterable[str], *, lock: bool = Fal
         yield from map(codec_for(SessionRow).row, connection.run(statements.sessions_among, some, len(some), lock))
 
 
-def entries(connection: Connection, session_id: str, first: int, last: int) -> list[Entry]:
-    return [
-        row.entry(stored[0].message(stored[1].draft) if stored else None)
-        for row, stored in _entry_rows(connection, session_id, first, last)
-    ]
+def _page(
+    connection: Connection, session_id: str, places: range, limit: int, room: int | None, *, with_missed: bool
+) -> list[Entry]:
+    """The first `limit` entries along `places` that fit in `room` bytes, and at least one."""
+    page: list[Entry] = []
+    # A place that a message has left shows nothing, so this can take more than one round.
+    while places and len(page) < limit and not (page and room is not None and room < 0):
+        some = places[: limit - len(page)]
+        if room is not None:
+            count, room = _fit(connection, session_id, some, room)
+            some = some[: count if page else max(count, 1)]
+        page += [
+            row.entry(stored[0].message(stored[1].draft) if stored else None)
+            for row, stored in _entry_rows(connection, session_id, some)
+            if with_missed or not (stored and stored[0].reason == "missed")
+        ]
+        places = places[len(some) :]
+    return page
 
 
-def _reach(connection: Connection, session_id: str, first: int, last: int, room: int, *, newest_first: bool) -> int:
-    """The farthest place, from one end of a range, whose entries fit in `room` bytes. The nearest always does."""
-    has_octet_length = connection.shared or sqlite3.sqlite_version_info >= (3, 43)
-    reached = None
-    with closing(
-        connection.run(statements.entry_sizes, (session_id, first, last), newest_first, has_octet_length)
-    ) as sizes:
+def _fit(connection: Connection, session_id: str, places: range, room: int) -> tuple[int, int]:
+    """How many of `places` fit in `room` bytes, and the room that is left: less than none if any did not fit."""
+    shape = places.step < 0, connection.shared or sqlite3.sqlite_version_info >= (3, 43)
+    with closing(connection.run(statements.entry_sizes, (session_id, *_ends(places)), *shape)) as sizes:
         for place, size in sizes:
             room -= size
-            if room < 0 and reached is not None:
-                return reached
-            reached = int(place)
-    return first if newest_first else last
+            if room < 0:
+                return places.index(place), room
+    return len(places), room
 
 
 def _entry_rows(
-    connection: Connection, session_id: str, first: int, last: int
+    connection: Connection, session_id: str, places: range
 ) -> Iterator[tuple[EntryRow, StoredMessage | None]]:
     codec = codec_for(EntryRow)
-    if first <= last:
-        for record in connection.run(statements.entries_between, (session_id, first, last)).fetchall():
+    if places:
+        records = connection.run(statements.entries_between, (session_id, *_ends(places))).fetchall()
+        for record in records[:: places.step]:
             row = codec.row(record[: codec.width])
-            yield row, _stored_message(record[codec.width :]) if row.role == "user" else None
+            stored = _stored_message(record[codec.width :]) if row.role == "user" else None
+            if stored is None or stored[0].place == row.place:
+                yield row, stored
+
+
+def _ends(places: range) -> list[int]:
+    return sorted((places[0], places[-1]))
+
+
+def _last_place(connection: Connection, session_id: str) -> int:
+    ((place,),) = connection.run(statements.last_place, (session_id, sys.maxsize)).fetchall()
+    return int(place or 0)
 
 
 def _stored_message(record: Sequence[Any]) -> StoredMessage:

@@ -68,6 +68,10 @@ def entry(value: SQL) -> Any:
     return Entry.select().where(Entry.session_id == value, Entry.place == value)
 
 
+def last_place(value: SQL) -> Any:
+    return Entry.select(fn.max(Entry.place)).where(Entry.session_id == value, Entry.place <= value)
+
+
 def entries_between(value: SQL) -> Any:
     """Each entry, then the message and draft of a user entry."""
     is_its_message = (Message.session_id == Entry.session_id) & (Message.id == Entry.id) & (Entry.role == SQL("'user'"))

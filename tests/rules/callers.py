@@ -76,7 +76,7 @@ class Model(Turns):
             self._cancel(id, "retracted")
 
     def wait(self, who, id):
-        if id not in self.queue + self.sending + (self.turn.inputs if self.turn else []):
+        if id not in self.queue + self.sending + self.missed + (self.turn.inputs if self.turn else []):
             return None
         if self.shown_hold == "failing":
             raise Refused("unavailable")
@@ -116,6 +116,10 @@ class Model(Turns):
         if queue == "hold":
             self.hold, self.until = "stopped", None
         if self.turn:
+            for id in self.turn.inputs + self.missed:
+                self.rows[id].stopped |= queue == "clear" or not self.rows[id].steers
+            self.turn.inputs += [id for id in self.missed if self.rows[id].stopped]
+            self.missed = [id for id in self.missed if not self.rows[id].stopped]
             self._wish("aborted" if abort else "stopped")
         return doomed
 

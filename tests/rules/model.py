@@ -36,6 +36,7 @@ class Row:
     revision: int = 0
     turn: int | None = None
     steers: bool = False
+    stopped: bool = False
 
 
 @dataclass
@@ -74,6 +75,7 @@ class Turns:
     def __init__(self):
         self.rows, self.turns, self.requests = {}, [], []
         self.promoted, self.plain, self.sending = [], [], []
+        self.missed = []
         self.transcript, self.history_from = [], 0
         self.saved = self.unsaved = ""
         self.permission, self.mode, self.tool_allowed = "ask", "default", False
@@ -187,7 +189,10 @@ class Turns:
     def _open_prompt(self, ids):
         self._open("prompt", strictest(self.permission, *(self.rows[id].permission for id in ids)))
         for id in ids:
-            self._hand_off(id, steers=False)
+            if id in self.missed:
+                self.rows[id].turn, self.rows[id].steers = self.turn.number, False
+            else:
+                self._hand_off(id, steers=False)
 
     def _open_from_queue(self):
         if self.promoted:
@@ -256,12 +261,21 @@ class Turns:
         turn = self._own(run)
         while steerable and (id := self._offer()):
             self._hand_off(id, steers=True)
-        for id in self.sending:
+        for id in self.missed + self.sending:
             self.rows[id].state = "executed"
-            self.transcript.append(("user", self.rows[id].text, False))
-        turn.inputs += self.sending
-        self.sending, turn.took, turn.blind_starts = [], True, 0
+            self.transcript = [line for line in self.transcript if line != self.line_of(id)]
+            self.transcript.append(self.line_of(id))
+        turn.inputs += self.missed + self.sending
+        self.missed, self.sending, turn.took, turn.blind_starts = [], [], True, 0
         return turn.inputs[seen:]
+
+    def line_of(self, id):
+        return "user", self.rows[id].text, False
+
+    @property
+    def history(self):
+        owed = [self.line_of(id) for id in self.missed]
+        return [line for line in self.transcript[self.history_from :] if line not in owed]
 
     def checkpoint(self):
         self.saved, self.unsaved = self.saved + self.unsaved, ""
@@ -308,8 +322,11 @@ class Turns:
 
     # Ends
 
-    def end(self, run, outcome, after):
+    def end(self, run, outcome, after, received):
         if self._is_running(run):
+            turn = self.turn
+            self.missed += [id for id in turn.inputs[received:] if not self.rows[id].stopped]
+            turn.inputs = [id for id in turn.inputs if id not in self.missed]
             self._settle(outcome, after)
 
     def report(self):
@@ -326,6 +343,8 @@ class Turns:
         elif outcome == "retry" and turn.retries < RETRIES:
             turn.status, turn.retries, turn.blind_starts = "pending", turn.retries + 1, 0
             self.hold, self.until = "backoff", self.now + after
+        elif turn.took and outcome == "completed" and turn.kind == "prompt" and not turn.inputs:
+            self._finish("failed", streamed)
         elif turn.took:
             self._finish({"completed": "completed", "lost": "interrupted"}.get(outcome, "failed"), streamed)
         else:
@@ -347,5 +366,5 @@ class Turns:
             self.failures += 1
             if self.failures >= 2:
                 self.hold, self.until = "failing", None
-        if self.sending:
-            self._open_prompt(list(self.sending))
+        if self.missed or self.sending:
+            self._open_prompt(self.missed + self.sending)

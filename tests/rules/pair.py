@@ -26,11 +26,22 @@ class Pair:
 
     def forget(self):
         self.acknowledged, self.cancelled = set(), set()
+        self.cut_short = set()
+        """Taken and never received, by a turn that a stop or a crash ended."""
         self.clicks, self.given, self.plans_run = [], [], []
         self.turn_ids, self.request_ids = [], []
         self.seen = {}
         """How many inputs the agent of each run knows."""
         self.driver.results.clear()
+
+    @property
+    def settled(self):
+        return self.cancelled | set(self.given) | self.cut_short
+
+    @property
+    def in_flight(self):
+        """Taken, but not yet received."""
+        return {*self.driver.state.missed, *self.driver.state.inputs} - self.settled
 
     def run_id(self, run):
         return f"{self.turn_id(run[0])}.{run[1]}"
@@ -57,6 +68,11 @@ class Pair:
         assert not isinstance(expected, Refused), f"the model refuses with {expected.args}"
         if expected is not None:
             assert _plain(reply) == expected
+        if model.rows and (self.model.crash or action in ("halt", "end")):
+            for id in self.model.turn.inputs + self.model.missed if self.model.turn else ():
+                crashed = self.model.crash and id not in self.model.missed
+                if id not in self.given and (crashed or model.rows[id].stopped):
+                    self.cut_short.add(id)
         self.model = model
         self._learn_ids()
         return reply
@@ -96,17 +112,19 @@ class Pair:
             (entry.role, None if entry.partial and entry.role == "tool_result" else entry.text, entry.partial)
             for entry in self.driver.read(ReadHistory(SESSION, None))
         ]
-        assert history == model.transcript[model.history_from :]
+        assert history == model.history
 
     def check_promise(self):
         assert len(self.given) == len(set(self.given)), "a message was given twice"
         assert len(self.plans_run) == len(set(self.plans_run)), "a plan ran twice"
         assert not self.cancelled & set(self.given), "a cancelled message was seen"
-        clicked = [id for id in self.given if id in self.clicks]
-        assert clicked == [id for id in self.clicks if id not in self.cancelled][: len(clicked)], "click order broke"
+        clicked = [id for id in self.given if id in self.clicks and id not in self.cut_short]
+        assert clicked == [id for id in self.clicks if id not in self.cancelled | self.cut_short][: len(clicked)], (
+            "click order broke"
+        )
         shown = self.driver.folded
         waiting = {message.id for message in shown.queue + shown.sending}
-        assert self.acknowledged == waiting | self.cancelled | set(self.given), "a message was lost or invented"
+        assert self.acknowledged == waiting | self.settled | self.in_flight, "a message was lost or invented"
         if waiting or shown.turn:
             assert shown.hold or (shown.turn and shown.turn.status == "running"), "work waits for no reason"
 
@@ -116,7 +134,7 @@ class Pair:
         stored, live = driver.stored(), replace(driver.state, offering=None, orphaned=None)
         if stored.session.version or live.session.version:
             assert stored == live
-            for part in ("queue", "sending", "inputs", "requests"):  # equal dicts may differ in order
+            for part in ("queue", "sending", "inputs", "missed", "requests"):  # equal dicts may differ in order
                 assert list(getattr(stored, part)) == list(getattr(live, part))
         assert invariants.check(driver.connection) == []
 

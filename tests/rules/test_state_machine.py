@@ -189,8 +189,8 @@ class SessionMachine(RuleBasedStateMachine):
     # The agent
 
     @with_a_turn
-    @rule(stale=rarely, steerable=one_of(True, True, False), answer_lost=rarely)
-    def take(self, stale, steerable, answer_lost):
+    @rule(stale=rarely, steerable=one_of(True, True, False), answer_lost=rarely, cancelled=one_of(False, False, True))
+    def take(self, stale, steerable, answer_lost, cancelled=False):
         run, run_id = self.run(stale)
         seen = self.pair.seen.get(run, 0)
         first = self.model.running and not self.model.running.took and not self.model.running.retries
@@ -198,8 +198,9 @@ class SessionMachine(RuleBasedStateMachine):
             reply = self.do(protocol.Take(run_id, seen, steerable), "take", run, seen, steerable)
         if reply is FAILED:
             return
-        self.pair.seen[run] += len(reply)
-        self.pair.given += [message.id for message in reply]
+        if not cancelled:
+            self.pair.seen[run] += len(reply)
+            self.pair.given += [message.id for message in reply]
         if first and (plan := self.driver.state.turn.plan_id):
             self.pair.plans_run.append(plan)
 
@@ -269,18 +270,23 @@ class SessionMachine(RuleBasedStateMachine):
                 self.take_and_end("completed", 0.0)
 
     @with_a_turn
-    @rule(stale=rarely, outcome=outcomes, after=delays)
-    def end(self, stale, outcome, after):
+    @rule(stale=rarely, outcome=outcomes, after=delays, reads_history=rarely)
+    def end(self, stale, outcome, after, reads_history=False):
         run, run_id = self.run(stale)
+        seen = self.pair.seen.get(run, 0)
+        read = self.model.turn.inputs[seen:] if reads_history and not stale and not self.model.crash else []
         self._check_that_settling_twice_changes_nothing(outcome, after)
-        notice = protocol.End(run_id, outcome, None if outcome == "completed" else "it broke", after)
-        if self.do(notice, "end", run, outcome, after) is not FAILED:
+        error = None if outcome == "completed" else "it broke"
+        notice = protocol.End(run_id, outcome, error, after, seen, read[-1] if read else None)
+        read = read if self.model.running else []
+        if self.do(notice, "end", run, outcome, after, seen + len(read)) is not FAILED:
+            self.pair.given += read
             assert self.driver.decide(notice).change is None
 
     @with_a_turn
-    @rule(outcome=outcomes, after=delays)
-    def take_and_end(self, outcome, after):
-        self.take(stale=False, steerable=True, answer_lost=False)
+    @rule(outcome=outcomes, after=delays, cancelled=one_of(False, False, True))
+    def take_and_end(self, outcome, after, cancelled=False):
+        self.take(stale=False, steerable=True, answer_lost=False, cancelled=cancelled)
         self.end(False, outcome, after)
 
     def _check_that_settling_twice_changes_nothing(self, outcome, after):
@@ -336,7 +342,7 @@ class SessionMachine(RuleBasedStateMachine):
                 for plan in self.model.waiting_plans:
                     self.answer(len(self.model.requests) - plan, (OWNER, False, None, False))
                 self.take_and_end("completed", 0.0)
-            assert self.pair.acknowledged == self.pair.cancelled | set(self.pair.given)
+            assert self.pair.acknowledged == self.pair.settled
 
     @invariant()
     def all_is_well(self):
