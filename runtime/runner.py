@@ -101,4 +101,4 @@ class Runner:
         finally:
             del self._runs[run]
             turn._notify(stopping=True)
-            self._serve(end, None)
+            self._serve(turn._end(end), None)
