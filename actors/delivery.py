@@ -1,141 +1,196 @@
 """Makes what is running match what a session has stored, outside that session's mailbox."""
 
 from collections.abc import Callable
-from functools import partial
+from typing import Any
 
-from turnkeeper.actors.commons import Commons, Run, Runtime
-from turnkeeper.models.errors import describe
+from turnkeeper.actors.mail import Call, Dismiss, Runtime
+from turnkeeper.models.errors import TurnStopped, describe
 from turnkeeper.models.launch import Launch
-from turnkeeper.models.messages.protocol import Abort, End, Offer, Offered, Start, Steering, Stop, TurnNotice
+from turnkeeper.models.limits import Limits
+from turnkeeper.models.messages import Command, Reply
+from turnkeeper.models.messages.commands import Tick
+from turnkeeper.models.messages.protocol import Abort, End, Offer, Offered, Start, Steering, Stop, TurnCall
 from turnkeeper.models.rows import TurnRow
 from turnkeeper.models.rules.state import Offering, State
-from turnkeeper.supervision.actor import Actor, OnCrash
-from turnkeeper.supervision.dispatcher import Timer
+from turnkeeper.runtime.runner import StartRun
+from turnkeeper.supervision.actor import Actor, Crash, Mail, Ref
+from turnkeeper.supervision.dispatcher import Dispatcher, Timer
+
+
+class Run:
+    """One start of a turn. Its agent gets `serve`, and so can reach no other run. The host's services extend it."""
+
+    ended = False
+    """The agent has returned."""
+    closed = False
+    """The host no longer listens to the agent."""
+
+    def __init__(self, start: Start, router: Ref[Call]) -> None:
+        self.start = start
+        self._router = router
+
+    def serve(self, call: TurnCall[Any], reply: Reply | None) -> None:
+        if not self.closed:
+            self.ended |= type(call) is End
+            self._router.tell(Call(self.start.session_id, call, reply))
+        elif reply:
+            reply(TurnStopped("this turn is over; return from the agent"))
+
+    def resolve(self, done: Callable[[Exception | None], None]) -> bool:
+        """Whether `start` is complete. If not, `done` is called on any thread once it is, or cannot be."""
+        return True
+
+    def cancel(self) -> None:
+        """Cancel what is being done for the run, without blocking."""
+
+
+NewRun = Callable[[Start, Ref[Call]], Run]
+
+
+class Deliver(Mail, frozen=True):
+    """The session's new state, and the `turn` that should be running here, if any."""
+
+    state: State
+    turn: TurnRow | None
+    runtime: Runtime | None
+
+
+class AbortRun(Mail, frozen=True):
+    run: str
+
+
+class RuntimeLost(Mail, frozen=True):
+    """The runtime or the lease is gone, or the host can wait no longer."""
+
+    cause: str
+
+
+class _Resolved(Mail, frozen=True):
+    run: Run
+    error: Exception | None
+
+
+DeliveryMail = Deliver | AbortRun | RuntimeLost | Dismiss | _Resolved | Call
 
 
 class _Progress:
     """What has been sent for one run."""
 
-    runtime: Runtime | None = None
-    """Set once the agent is started."""
-    stopped = False
-    aborted = False
+    started = stopped = aborted = False
     offering: Offering | None = None
-    offer_timer: Timer | None = None
-    abort_timer: Timer | None = None
     steering: tuple[str, ...] = ()
+    offer_timer = abort_timer = Timer()
 
-    def __init__(self, run: Run, state: State) -> None:
-        self.run = run
-        self.state = state
+    def __init__(self, run: Run, wanted: Deliver) -> None:
+        self.run, self.id, self.runtime, self.state = run, run.start.run, wanted.runtime, wanted.state
 
 
-class DeliveryActor(Actor):
-    """Is told each new `State`. It starts, steers and stops the agent, and `report`s what comes of that."""
+class DeliveryActor(Actor[DeliveryMail]):
+    """Starts, steers and stops the agent, and tells its session what comes of that. The two die together."""
 
-    def __init__(self, commons: Commons, report: Callable[[TurnNotice], None], on_crash: OnCrash) -> None:
-        super().__init__(commons.dispatcher, on_crash)
-        self._commons = commons
-        self._report = report
+    def __init__(
+        self, dispatcher: Dispatcher, session: Ref[Call], router: Ref[Call], new_run: NewRun, limits: Limits
+    ) -> None:
+        super().__init__(dispatcher, lambda error: session.tell(Crash(error)))
+        self._session, self._router, self._new_run, self._limits = session, router, new_run, limits
         self._current: _Progress | None = None
 
-    def on_receive(self, state: State) -> None:
-        # A run that was found in the store has been started before, and must never be again.
-        turn = state.running() if state.session.owner == self._commons.env.epoch and not state.orphaned else None
+    def on_receive(self, message: DeliveryMail) -> None:
         current = self._current
-        if current and turn and turn.run == current.run.id:
-            current.state = state
-            self._catch_up(current)
-            return
-        self._drop()
-        if turn:
-            self._launch(state, turn)
+        match message:
+            case Deliver(state, turn) if current and turn and turn.run == current.id:
+                current.state = state
+                self._catch_up(current)
+            case Deliver(state, turn):
+                self._drop()
+                if turn:
+                    self._launch(message, turn)
+            case _Resolved(run, error) if current and run is current.run:
+                self._start(current, error)
+            case AbortRun(run) if current and run == current.id:
+                self._abort(current)
+            case RuntimeLost(cause) if current:
+                current.run.closed = True
+                self._report(End(current.id, "lost", cause))
+                self._abort(current)
+            case RuntimeLost():
+                self._report(Tick())
+            case Call():  # from a timer
+                self._session.tell(message)
+            case Dismiss():
+                self.stop()
 
     def on_stop(self) -> None:
         self._drop()
 
-    def abort(self, run: str) -> None:
-        if self._current and self._current.run.id == run:
-            self._abort(self._current)
+    def _report(self, command: Command[None]) -> None:
+        self._session.tell(Call(None, command))
 
-    def lose(self, cause: str) -> None:
-        """The runtime or the lease is gone, or the host can wait no longer."""
-        if self._current:
-            self._current.run.lost = True
-            self._report(End(self._current.run.id, "lost", cause))
-            self._abort(self._current)
-
-    def _launch(self, state: State, turn: TurnRow) -> None:
-        session = state.session
-        run = self._commons.runs[turn.run] = Run(turn.run, session.id)
-        self._current = progress = _Progress(run, state)
+    def _launch(self, wanted: Deliver, turn: TurnRow) -> None:
+        state, session = wanted.state, wanted.state.session
         launch = Launch(turn.provider, turn.model, project=session.settings.project)
         inputs = tuple(map(state.message, state.inputs.values())) if state.inputs else ()
         plan = state.requests[turn.plan_id].request.plan if turn.plan_id else None
-        start = Start(run.id, turn.id, session.id, turn.kind, turn.permission, turn.mode, launch, inputs, plan)
-        self._commons.hooks.launch(start, partial(self.invoke, self._start, progress))
+        start = Start(turn.run, turn.id, session.id, turn.kind, turn.permission, turn.mode, launch, inputs, plan)
+        run = self._new_run(start, self._router)
+        self._current = progress = _Progress(run, wanted)
+        if run.resolve(lambda error: self.ref.tell(_Resolved(run, error))):
+            self._start(progress, None)
 
-    def _start(self, progress: _Progress, start: Start | Exception) -> None:
-        if progress is not self._current:
-            return
-        runtime = self._commons.runtime
-        if isinstance(start, Exception):
-            self._report(End(progress.run.id, "failed", describe(start)))
-        elif runtime is None or progress.aborted or self._commons.fenced:
-            self._report(End(progress.run.id, "lost", "the turn could not be started"))
+    def _start(self, progress: _Progress, error: Exception | None) -> None:
+        if error:
+            self._report(End(progress.id, "failed", describe(error)))
+        elif progress.runtime is None or progress.aborted:
+            self._report(End(progress.id, "lost", "the turn could not be started"))
         else:
-            progress.runtime = runtime
-            runtime.send(start)
+            progress.started = True
+            progress.runtime.tell(StartRun(progress.run.start, progress.run.serve))
             self._catch_up(progress)
 
     def _catch_up(self, progress: _Progress) -> None:
-        state, runtime, run = progress.state, progress.runtime, progress.run.id
-        turn = state.turn
-        assert turn
-        if turn.aborting:
+        state, runtime = progress.state, progress.runtime
+        assert state.turn
+        if state.turn.aborting:
             self._abort(progress)
-        elif runtime is None:
-            if turn.ending:
-                self._report(End(run, "lost"))
-        elif turn.ending:
+        elif runtime is None or not progress.started:
+            if state.turn.ending:
+                self._report(End(progress.id, "lost"))
+        elif state.turn.ending:
             if not progress.stopped:
                 progress.stopped = True
-                runtime.send(Stop(run))
+                runtime.tell(Stop(progress.id))
         elif state.offering or state.sending:
             self._steer(progress, runtime)
 
     def _steer(self, progress: _Progress, runtime: Runtime) -> None:
-        state, run = progress.state, progress.run.id
+        state, run = progress.state, progress.id
         steering = tuple([id for id, row in state.sending.items() if row.steering])
         if steering and steering != progress.steering:
             progress.steering = steering
-            runtime.send(Steering(run, steering))
+            runtime.tell(Steering(run, steering))
         offering = state.offering
         if offering and offering.retry_at is None and offering is not progress.offering:
             progress.offering = offering
-            if progress.offer_timer:
-                progress.offer_timer.cancel()
-            silence = Offered(run, offering.message_id, accepted=False)
-            progress.offer_timer = self.later(self._commons.env.limits.offer_timeout, self._report, silence)
-            runtime.send(Offer(run, offering.message_id))
+            progress.offer_timer.cancel()
+            silence = Call(None, Offered(run, offering.message_id, accepted=False))
+            progress.offer_timer = self.later(self._limits.offer_timeout, silence)
+            runtime.tell(Offer(run, offering.message_id))
 
     def _abort(self, progress: _Progress) -> None:
-        if progress.aborted or progress.run.agent_done:
+        if progress.aborted or progress.run.ended:
             return
         progress.aborted = True
-        run = progress.run.id
-        if progress.runtime:
-            progress.runtime.send(Abort(run))
-        self._commons.hooks.cancel(run)
-        grace = self._commons.env.limits.abort_grace if progress.runtime else 0
-        progress.abort_timer = self.later(grace, self._report, End(run, "lost", "the agent ignored its cancellation"))
+        if progress.started and progress.runtime:
+            progress.runtime.tell(Abort(progress.id))
+        progress.run.cancel()
+        ignored = Call(None, End(progress.id, "lost", "the agent ignored its cancellation"))
+        progress.abort_timer = self.later(self._limits.abort_grace if progress.started else 0, ignored)
 
     def _drop(self) -> None:
         progress, self._current = self._current, None
         if progress:
+            progress.run.closed = True
             self._abort(progress)
-            for timer in (progress.offer_timer, progress.abort_timer):
-                if timer:
-                    timer.cancel()
-            del self._commons.runs[progress.run.id]
-            self._commons.hooks.forget(progress.run.id)
+            progress.run.cancel()
+            progress.offer_timer.cancel()
+            progress.abort_timer.cancel()

@@ -24,8 +24,6 @@ from turnkeeper.models.messages.protocol import (
     Order,
     Renew,
     Serve,
-    Start,
-    Take,
     TurnCall,
     TurnNotice,
 )
@@ -33,10 +31,12 @@ from turnkeeper.models.messages.turn_checks import check_turn_call
 from turnkeeper.runtime.rpc.child import Ping
 from turnkeeper.runtime.rpc.connection import PROTOCOL, Handler, decode
 from turnkeeper.runtime.rpc.frames import MAX_FRAME
-from turnkeeper.runtime.rpc.parent import EXIT_PATIENCE, ProcessActor
+from turnkeeper.runtime.rpc.parent import EXIT_PATIENCE, ChildConnection
+from turnkeeper.runtime.runner import StartRun
 from turnkeeper.runtime.sidecar import Sidecar
 from turnkeeper.runtime.sidecar_main import SidecarHello
-from turnkeeper.supervision.actor import OnCrash
+from turnkeeper.supervision.actor import Actor, Mail, OnCrash
+from turnkeeper.supervision.dispatcher import Dispatcher
 from turnkeeper.supervision.process import Program
 
 # The child's output is read at most two windows ahead of the sessions that handle it.
@@ -57,24 +57,57 @@ class _Run:
     reading = False
     """Whether a page of history is on its way to it."""
 
+    def __init__(self, serve: Serve) -> None:
+        self.serve = serve
+
     @cached_property
     def reads(self) -> deque[tuple[History, Reply]]:
         return deque()
 
 
-class SidecarActor(ProcessActor):
-    """A `Runtime` and a `Child`."""
+class _GiveUp(Mail, frozen=True):
+    run: str
+
+
+class _CatchUp(Mail, frozen=True):
+    """Sets `reached` once the sessions' thread has got this far."""
+
+    reached: threading.Event
+
+
+class SidecarActor(Actor[StartRun | Order | _GiveUp | _CatchUp]):
+    """A `Runtime`, on the sessions' dispatcher."""
+
+    def __init__(
+        self, dispatcher: Dispatcher, connection: "SidecarConnection", grace: float, on_crash: OnCrash
+    ) -> None:
+        super().__init__(dispatcher, on_crash)
+        self._connection, self._abort_grace = connection, grace
+
+    def on_receive(self, message: StartRun | Order | _GiveUp | _CatchUp) -> None:
+        if isinstance(message, _CatchUp):
+            message.reached.set()
+        elif isinstance(message, _GiveUp):
+            self._connection.give_up(message.run)
+        else:
+            self._connection.send(message)
+            if type(message) is Abort:
+                self.later(self._abort_grace, _GiveUp(message.run))
+
+
+class SidecarConnection(ChildConnection):
+    """A `Child`. What the sidecar sends is checked on the thread that reads it."""
 
     def __init__(
         self,
         sidecar: Sidecar,
         program: Program,
-        serve: Serve,
+        dispatcher: Dispatcher,
         limits: Limits,
         closing: Callable[[], bool],
         on_crash: OnCrash,
     ) -> None:
-        self._serve = serve
+        self.ref = SidecarActor.start(dispatcher, self, limits.abort_grace, self._crashed)
         self._limits = limits
         self._runs: dict[str, _Run] = {}
         self._hang_timeout = sidecar.hang_timeout
@@ -100,15 +133,19 @@ class SidecarActor(ProcessActor):
             give_up=closing,
         )
 
-    def send(self, order: Order) -> None:
-        if type(order) is Start:
-            self._runs[order.run] = _Run()
+    def send(self, order: StartRun | Order) -> None:
+        if isinstance(order, StartRun):
+            self._runs[order.start.run] = _Run(order.serve)
+            order = order.start
         elif type(order) is Offer and (run := self._runs.get(order.run)):
             run.offer, run.renewable = order.message_id, True
         self.notify(order.method, order)
         if type(order) is Abort:
             self._probe()
-            self.invoke(self.later, self._limits.abort_grace, self._give_up, order.run)
+
+    def give_up(self, run: str) -> None:
+        if self._runs.pop(run, None):
+            self._probe()  # the agent may have begun to block only when it was cancelled
 
     def on_unsent(self, params: Any, error: TurnkeeperError) -> None:
         self._fail(params.run, error)
@@ -125,8 +162,7 @@ class SidecarActor(ProcessActor):
             while not (self._caught_up.wait(0.05) or self._failure):
                 super().on_read(0)  # the child is silent because of the host
             self._caught_up.clear()
-            # A call for no run is refused, but only after all that came before it.
-            self._serve(Take("", 0), lambda _: self._caught_up.set())
+            self.ref.tell(_CatchUp(self._caught_up))
 
     def _ping(self) -> None:
         """A busy loop is left alone, unless it keeps an abort waiting: only a restart would free it."""
@@ -137,10 +173,6 @@ class SidecarActor(ProcessActor):
                 self._process.kill(
                     f"was hung: its event loop was still blocked {self._hang_timeout:g} s after an abort"
                 )
-
-    def _give_up(self, run: str) -> None:
-        if self._runs.pop(run, None):
-            self._probe()  # the agent may have begun to block only when it was cancelled
 
     def _probe(self) -> None:
         if self._process.watchdog.ping and not self._probing:
@@ -161,24 +193,27 @@ class SidecarActor(ProcessActor):
             if len(run.reads) >= self._limits.pending_calls:
                 raise Unavailable("too many history calls wait in this turn; slow down, or see Limits.pending_calls")
             run.reads.append((call, reply))
-            self.invoke(self._read_page, run)
+            self.after_writing(self._read_page, run)
             return
         if type(call) is Append and call.role in ("assistant", "summary"):
             reply = partial(self._recorded, run, run.emitted + run.restored, reply)
             run.emitted = -run.restored
-        self._serve(call, reply)
+        run.serve(call, reply)
 
     def _read_page(self, run: _Run) -> None:
         """A small call has a large answer, so a run's next page is read only once the last has been written."""
         if run.reads and not run.reading:
             run.reading = True
             call, reply = run.reads.popleft()
-            self._serve(call, partial(self.invoke, self._send_page, run, reply))
+            run.serve(call, partial(self._send_page, run, reply))
 
     def _send_page(self, run: _Run, reply: Reply, page: object) -> None:
         reply(page)
+        self.after_writing(self._read_next_page, run)
+
+    def _read_next_page(self, run: _Run) -> None:
         run.reading = False
-        self.invoke(self._read_page, run)  # behind the answer
+        self._read_page(run)
 
     def _recorded(self, run: _Run, replaced: int, reply: Reply, outcome: object) -> None:
         if isinstance(outcome, Exception):
@@ -202,7 +237,7 @@ class SidecarActor(ProcessActor):
             run.emitted += text_size("emitted text", notice.text)
             check_size("the streamed reply", run.emitted + run.restored, self._limits.entry_bytes, "entry_bytes")
             if notice.text:
-                self._serve(notice, None)
+                run.serve(notice, None)
             return
         notice = check_turn_call(notice, self._limits)
         if type(notice) is End:
@@ -215,9 +250,9 @@ class SidecarActor(ProcessActor):
             if not run.renewable:
                 return
             run.renewable = False
-        self._serve(notice, None)
+        run.serve(notice, None)
 
     def _fail(self, run: str, error: TurnkeeperError) -> None:
-        if self._runs.pop(run, None):
-            self.send(Abort(run))
-            self._serve(End(run, "failed", describe(error)), None)
+        if failed := self._runs.pop(run, None):
+            self.ref.tell(Abort(run))
+            failed.serve(End(run, "failed", describe(error)), None)

@@ -1,177 +1,189 @@
-"""Starts and stops the actors and their supervisors. Every method may be called on any thread."""
+"""The supervision tree: starts and stops the actors and their supervisors. Every method is safe on any thread.
+
+```text
+supervisor -> core       a thread or a process
+supervisor -> sidecar    if the agent runs in one
+supervisor -> router     with the batcher, the cluster and the capacity actor: if one dies, all are replaced
+                 `-> a session actor and its delivery actor for each session in use
+```
+"""
 
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-from msgspec.structs import replace
-
-from turnkeeper.actors.calls import Call, PendingCalls
-from turnkeeper.actors.capacity import Capacity
-from turnkeeper.actors.commons import Commons, RunHooks, Runtime
-from turnkeeper.actors.link import Core, StoreLink
-from turnkeeper.actors.peers import PeersActor
-from turnkeeper.actors.router import Router
-from turnkeeper.models.errors import HostClosed, TurnStopped
+from turnkeeper.actors.cluster import Cluster, Join, SharedCluster
+from turnkeeper.actors.core.batcher import BatcherActor
+from turnkeeper.actors.core.thread import Rest
+from turnkeeper.actors.delivery import NewRun
+from turnkeeper.actors.mail import Call, Runtime
+from turnkeeper.actors.router.actor import Close, Drain, RouterActor, RouterMail
+from turnkeeper.actors.router.capacity import CapacityActor
+from turnkeeper.actors.router.health import Health
+from turnkeeper.actors.session.actor import Wiring
+from turnkeeper.actors.status import StatusBoard
+from turnkeeper.models.errors import HostClosed, StoreUnusable, Unavailable
 from turnkeeper.models.limits import RestartPolicy
 from turnkeeper.models.messages import Reply
-from turnkeeper.models.messages.commands import Tick
-from turnkeeper.models.messages.notices import Presence, PresenceListener
-from turnkeeper.models.messages.operations import ListOrphans
-from turnkeeper.models.messages.protocol import TurnCall
-from turnkeeper.models.records import ChildStatus
 from turnkeeper.models.rules import Environment
-from turnkeeper.supervision.actor import OnCrash
+from turnkeeper.supervision.actor import Crash, Killed, OnCrash, Ref
 from turnkeeper.supervision.dispatcher import Dispatcher
-from turnkeeper.supervision.supervisor import Child, SupervisorActor
+from turnkeeper.supervision.process import ChildUnusable
+from turnkeeper.supervision.supervisor import Child, Open, Revive, StopRestarting, SupervisorActor, SupervisorMail
 
-C = TypeVar("C", bound=Child, covariant=True)
+StartChild = Callable[[OnCrash], Child]
 
 
 @dataclass(frozen=True)
-class ChildSpec(Generic[C]):
-    """How to start a child, and which of its errors no restart would cure."""
+class Blueprint:
+    """What a system is built from. `new_dispatcher` gives the actors their threads and their clocks."""
 
-    start: Callable[[OnCrash], C]
-    is_unrecoverable: Callable[[BaseException], bool]
+    env: Environment
+    policy: RestartPolicy
+    new_run: NewRun
+    results_owed: Callable[[str], None]
+    join: Join | None
+    new_dispatcher: Callable[[str], Dispatcher]
+
+
+class _RouterGroup:
+    """A `Child`. Each start has a new epoch, so whatever its predecessor left unfinished is recovered."""
+
+    pid = None
+
+    def __init__(
+        self, plan: Blueprint, dispatcher: Dispatcher, board: StatusBoard, runtime: Runtime | None, on_crash: OnCrash
+    ) -> None:
+        self._dispatcher, self._limits = dispatcher, plan.env.limits
+        slots = self._limits.running_turns
+        batcher = BatcherActor.start(dispatcher, board, on_crash)
+        capacity = None if slots is None else CapacityActor.start(dispatcher, slots, on_crash)
+        self.cluster = cluster = (SharedCluster if plan.join else Cluster)(dispatcher, board, self._limits, plan.join)
+        wiring = Wiring(dispatcher, batcher, capacity, cluster, board.feed, plan.new_run, plan.results_owed)
+        self.ref = RouterActor.start(wiring, Health(plan.env, runtime), board, plan.policy, on_crash)
+        self._others: list[Ref[Any]] = [batcher, *filter(None, [capacity])]
+        dispatcher.on_failure = on_crash
+        try:
+            cluster.start(self.ref, batcher, on_crash)
+        except BaseException:
+            self.close()
+            raise
+        board.watch(self.ref, batcher, cluster.ref)
+
+    def memory(self) -> None:
+        return None
+
+    def kill(self) -> None:
+        self.ref.tell(Crash(Killed("the router was killed")))
+
+    def close(self) -> None:
+        for ref in (self.ref, *self._others):
+            ref.stop(block=False)
+        for _ in ("router", "sessions", "deliveries"):  # each stops the next, and the last cancels the agents
+            self._dispatcher.flush(self._limits.call_timeout)
+        self.cluster.close()
 
 
 class ActorSystem:
-    def __init__(
-        self,
-        env: Environment,
-        policy: RestartPolicy,
-        hooks: RunHooks,
-        results_owed: Callable[[str], None],
-        join: Callable[[PresenceListener], Presence] | None,
-    ) -> None:
-        self._dispatcher = dispatcher = Dispatcher("sessions")
-        self._policy = policy
-        self._limits = limits = env.limits
+    def __init__(self, plan: Blueprint) -> None:
+        self.board = StatusBoard()
+        self.dispatcher = plan.new_dispatcher("sessions")
+        self._plan = plan
+        self._patience = plan.env.limits.call_timeout
+        self._supervisors: dict[str, tuple[Ref[SupervisorMail], Dispatcher]] = {}
+        self._router: Ref[RouterMail] | None = None
         self._stopped = False
-        self._link = link = StoreLink(dispatcher)
-        commons = Commons(
-            dispatcher, env, link, PendingCalls(dispatcher, link, limits.call_timeout), hooks, results_owed
-        )
-        self.router = Router(commons, policy, self._router_crashed)
-        if limits.running_turns is not None:
-            commons.capacity = Capacity(limits.running_turns, self.router.wake)
-        self.host_feed = commons.host_feed
-        self._env = env
-        self._peers = PeersActor(commons, self.router, join, self._router_crashed) if join else None
-        self._presence = self._peers.presence if self._peers else None
-        self.supervisors: dict[str, SupervisorActor[Any]] = {}
 
-    def send(self, call: Call) -> None:
-        self.router.tell(call)
-        # Checked afterwards, because the router may stop at any moment. A second reply is ignored.
-        if self._stopped and call.reply:
-            call.reply(HostClosed("the host is closed"))
+    def tell(self, message: RouterMail) -> None:
+        if router := self._router:
+            router.tell(message)
+        # Checked afterwards, because the dispatcher may stop at any moment. A second reply is ignored.
+        if (self._stopped or not router) and isinstance(message, Call) and message.reply:
+            message.reply(
+                HostClosed("the host is closed") if self._stopped else Unavailable("the host is still opening")
+            )
 
-    def serve(self, call: TurnCall[Any], reply: Reply | None) -> None:
-        self.router.tell(Call("", call, reply))
-        if self._stopped and reply:
-            reply(TurnStopped("the host is closed; return from the agent"))
-
-    def open(self, core: ChildSpec[Core], runtime: Runtime | ChildSpec[Any]) -> None:
-        """Start the children and recover unfinished work. If this raises, call `stop`."""
-        router = self.router
-        self._dispatcher.start()
-        self._supervise("core", core, lambda child: router.invoke(router.attach_core, child, self._recover))
-        if self._presence:
-            self._presence.start(self._env.epoch)
-        if isinstance(runtime, ChildSpec):
-            self._supervise("sidecar", runtime, partial(router.invoke, router.attach_runtime))
-        else:
-            router.invoke(router.attach_runtime, runtime)
-        recovered = self._recover()
-        if recovered.wait(self._limits.call_timeout) and recovered.error:
-            raise recovered.error
-
-    def children(self) -> dict[str, ChildStatus]:
-        children = {name: supervisor.status() for name, supervisor in self.supervisors.items()}
-        if (away := self._link.away) and children["core"].state == "running":
-            children["core"] = replace(children["core"], error=f"the store cannot be reached: {away}")
-        return children
-
-    def problems(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self._link.away, self._peers.problem if self._peers else None)))
+    def open(self, core: StartChild, sidecar: StartChild | None, runner: Runtime | None, recovered: Reply) -> None:
+        """Start the children, and begin to recover unfinished work. If this raises, call `stop`."""
+        self.dispatcher.start()
+        self._supervise("core", core)
+        if sidecar:
+            self._supervise("sidecar", sidecar)
+        self._supervise("router", partial(self._start_router, runner, recovered))
 
     def revive(self, name: str) -> None:
-        """Return once a failed child has been tried again, and the router has heard how that went."""
-        if supervisor := self.supervisors.get(name):
-            supervisor.revive().result()
-            heard = threading.Event()
-            self.router.invoke(heard.set)
-            heard.wait(self._limits.call_timeout)
+        """Return once a failed child has been tried again."""
+        if name in self._supervisors:
+            self._ask_supervisor(name, Revive)
+
+    def rest(self) -> None:
+        """The process is about to exit: have the store's file stand alone from now on."""
+        if core := self.board.child("core"):
+            with suppress(Exception):
+                core.ref.ask(Rest(exiting=True), timeout=self._patience)
+
+    def begin_closing(self) -> None:
+        self.tell(Close())
+        for supervisor, _ in list(self._supervisors.values()):
+            supervisor.tell(StopRestarting())
 
     def drain(self, grace: float) -> None:
-        """Refuse callers, give running turns their grace, and settle the rest."""
-        for supervisor in self.supervisors.values():
-            supervisor.stop_restarting()
+        """Give running turns their grace, and settle the rest."""
+        self.begin_closing()
         drained = threading.Event()
-        self.router.invoke(self.router.drain, grace, drained.set)
-        if not self._stopped:
-            drained.wait(grace + 2 * self._limits.call_timeout)
+        self.tell(Drain(drained.set))
+        if self._router and not drained.wait(grace):
+            self.tell(Close(grace_is_over=True))
+            drained.wait(self._patience)
 
     def stop(self, after_core: Callable[[], None]) -> None:
         """End every actor and child. `after_core` runs once nothing can write any more."""
+        self._dismiss("router", None)
+        self._dismiss("sidecar", None)
         self._stopped = True
-        self.router.invoke(self.router.halt)
-        self._dispatcher.stop()
-        if sidecar := self.supervisors.get("sidecar"):
-            sidecar.close()
-        if self._presence:
-            self._presence.close(self._limits.call_timeout)  # no agent runs here now, so others may take over
-        if core := self.supervisors.get("core"):
-            # A hung writer must not hang the close, but it keeps the store's lock for as long as it lives.
-            core.close(self._limits.call_timeout, then=after_core)
-        else:
-            after_core()
+        self.dispatcher.stop(self._patience)
+        self.board.feed.retire()
+        # A hung writer must not hang the close, but it keeps the store's lock for as long as it lives.
+        self._dismiss("core", self._patience, after_core)
 
-    def _supervise(self, name: str, spec: ChildSpec[Any], attach: Callable[[Any], None]) -> None:
-        supervisor = self.supervisors[name] = SupervisorActor(
-            Dispatcher(f"{name}-supervisor").start(),
+    def _start_router(self, runner: Runtime | None, recovered: Reply, on_crash: OnCrash) -> _RouterGroup:
+        group = _RouterGroup(self._plan, self.dispatcher, self.board, runner, on_crash)
+        first, self._router = self._router is None, group.ref
+        group.cluster.recover(recovered if first else None)
+        return group
+
+    def _supervise(self, name: str, start: StartChild) -> None:
+        dispatcher = self._plan.new_dispatcher(f"{name}-supervisor").start()
+        supervisor = SupervisorActor.start(
+            dispatcher,
             name,
-            self._policy,
-            start=spec.start,
-            after_restart=attach,
-            is_unrecoverable=spec.is_unrecoverable,
-            sink=partial(self.router.invoke, self.router.child_changed),
+            self._plan.policy,
+            start=start,
+            is_unrecoverable=_is_unrecoverable,
+            report=self.board.report,
         )
-        supervisor.open(attach).result()
+        self._supervisors[name] = supervisor, dispatcher
+        self._ask_supervisor(name, Open)
 
-    def _recover(self) -> "_Recovery":
-        recovery = _Recovery(self.send)
-        self.send(Call("", ListOrphans(), recovery.begin))
-        return recovery
+    def _ask_supervisor(self, name: str, kind: type[Open | Revive]) -> None:
+        done: Future[None] = Future()
+        supervisor, dispatcher = self._supervisors[name]
+        supervisor.tell(kind(done))
+        dispatcher.flush()
+        done.result()
 
-    def _router_crashed(self, error: BaseException) -> None:
-        self._stopped = True
+    def _dismiss(self, name: str, timeout: float | None, then: Callable[[], None] = lambda: None) -> None:
+        if name not in self._supervisors:
+            return then()
+        supervisor, dispatcher = self._supervisors[name]
+        supervisor.stop(block=False)
+        dispatcher.post((lambda _: then(), None))
+        return dispatcher.stop(timeout)
 
 
-class _Recovery(threading.Event):
-    """Loads each session that has unfinished work, and is set when all have been recovered."""
-
-    error: Exception | None = None
-
-    def __init__(self, send: Callable[[Call], None]) -> None:
-        super().__init__()
-        self._send = send
-        self._left = 1
-
-    def begin(self, orphans: list[str] | Exception) -> None:
-        if isinstance(orphans, Exception):
-            self.error = orphans
-        else:
-            self._left += len(orphans)
-            for session_id in orphans:
-                self._send(Call(session_id, Tick(), self._count))
-        self._count(None)
-
-    def _count(self, _: object) -> None:
-        self._left -= 1
-        if self._left == 0:
-            self.set()
+def _is_unrecoverable(error: BaseException) -> bool:
+    return isinstance(error, StoreUnusable | ChildUnusable)

@@ -3,28 +3,18 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from concurrent.futures import Future
-from typing import Self
-
-from msgspec.structs import replace
+from typing import Self, cast
 
 from turnkeeper._engine.engine import Engine
 from turnkeeper._engine.waiting import Caller, finish
-from turnkeeper.actors.audience import View
-from turnkeeper.actors.calls import Call
-from turnkeeper.actors.feed import Feed
+from turnkeeper.actors.mail import Call
+from turnkeeper.actors.session.feed import Feed, Published
+from turnkeeper.actors.session.subscribers import View
 from turnkeeper.models.checks import check_seconds
 from turnkeeper.models.errors import HostClosed
 from turnkeeper.models.messages import Reply
 from turnkeeper.models.messages.commands import Watch
-from turnkeeper.models.messages.operations import ReadTranscript
-from turnkeeper.models.snapshot import PAGE, Event, Snapshot
-
-
-async def with_entries(caller: Caller, session_id: str, view: View) -> Snapshot:
-    """Entries never change, so those up to the view's end can be read after the session has moved on."""
-    if not view.places:
-        return view.snapshot
-    return replace(view.snapshot, entries=tuple(await caller.read(ReadTranscript(session_id, view.places + 1, PAGE))))
+from turnkeeper.models.snapshot import Event
 
 
 class AsyncEvents(ABC):
@@ -39,7 +29,7 @@ class AsyncEvents(ABC):
         self._heartbeat = heartbeat
         self._feed: Feed | None = None
         self._position: int | None = None
-        self._ready: deque[Event] = deque()
+        self._ready: deque[tuple[Published, str]] = deque()
         self._waiting: Reply | None = None
         self._closed = False
 
@@ -67,7 +57,7 @@ class AsyncEvents(ABC):
 
     def _fetched(self) -> Event | None:
         """The next event, if it has already been fetched."""
-        return self._ready.popleft() if self._ready and not self._closed else None
+        return Published.event(*self._ready.popleft()) if self._ready and not self._closed else None
 
     async def aclose(self) -> None:
         self.close()
@@ -80,7 +70,7 @@ class AsyncEvents(ABC):
                 await self._fill()
             except HostClosed:
                 self.close()
-        return None if self._closed else self._ready.popleft()
+        return self._fetched()
 
     async def _fill(self) -> None:
         promise = self._waiting = self._caller.promise()
@@ -89,12 +79,12 @@ class AsyncEvents(ABC):
             await self._start_afresh()
         elif events:
             self._position = position + len(events)
-            self._ready += events
+            self._ready += [(each, feed.cursor(at)) for at, each in enumerate(reversed(events), position + 1)]
         elif not self._closed:
             try:
                 await self._caller.outcome(promise, self._heartbeat)
             except TimeoutError:
-                self._ready.append(Event("heartbeat", feed.cursor(position), None))
+                self._ready.append((Published("heartbeat", None), feed.cursor(position)))
 
     def _join(self, feed: Feed, position: int | None) -> None:
         if feed is not self._feed:
@@ -115,19 +105,10 @@ class AsyncEvents(ABC):
 
 
 class SessionEvents(AsyncEvents):
-    def __init__(
-        self,
-        engine: Engine,
-        caller: Caller,
-        heartbeat: float | None,
-        session_id: str,
-        watch: Watch,
-        after: str | None,
-    ) -> None:
+    def __init__(self, engine: Engine, caller: Caller, heartbeat: float | None, session_id: str, watch: Watch) -> None:
         super().__init__(engine, caller, heartbeat)
         self._session_id = session_id
-        self._watch = watch
-        self._after = after
+        self._principal = watch.principal
         # Asked for now, so that nothing is missed between this call and the first read.
         first: Future[View | Exception] = Future()
         self._first: Future[View | Exception] | None = first
@@ -138,39 +119,34 @@ class SessionEvents(AsyncEvents):
                     self._join(view.feed, None)  # keeps the session loaded until the first read
                 first.set_result(view)
 
-        caller.system.send(Call(session_id, watch, arrived))
+        caller.system.tell(Call(session_id, watch, arrived))
 
     async def _start_afresh(self) -> None:
         if self._first:
-            promise = self._caller.promise()
-            self._first.add_done_callback(lambda first: promise(first.result()))
             try:
-                view: View = await self._caller.outcome(promise)
+                view = cast(View, await self._caller.result(self._first))
             except Exception:
                 self._first = None
                 raise
         else:
-            view = await self._caller.ask(self._session_id, self._watch)
-        position = view.feed.locate(self._after) if self._after else None
-        if position is None:
-            snapshot = await with_entries(self._caller, self._session_id, view)
-            self._ready.append(Event("snapshot", snapshot.cursor, snapshot.to_dict()))
-            position = view.position
-        self._first = self._after = None
-        self._join(view.feed, position)
+            view = await self._caller.ask(self._session_id, Watch(self._principal))
+        if view.snapshot:
+            self._ready.append((view.event, view.snapshot.cursor))
+        self._first = None
+        self._join(view.feed, view.position)
 
 
 class HostEvents(AsyncEvents):
     def __init__(self, engine: Engine, caller: Caller, heartbeat: float | None) -> None:
         super().__init__(engine, caller, heartbeat)
-        self._join(caller.system.host_feed, caller.system.host_feed.position)
+        self._join(caller.system.board.feed, caller.system.board.feed.position)
 
     async def _start_afresh(self) -> None:
         self._engine.check_open()
-        feed = self._caller.system.host_feed
+        feed = self._caller.system.board.feed
         position = feed.position
         self._join(feed, position)
-        self._ready.append(Event("snapshot", feed.cursor(position), self._engine.status().to_dict()))
+        self._ready.append((Published("snapshot", self._caller.system.board.status()), feed.cursor(position)))
 
 
 class Events:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self
 
-from turnkeeper._engine.children import CoreKind
+from turnkeeper._engine.core import CoreKind
 from turnkeeper._engine.engine import Engine
 from turnkeeper._engine.waiting import Caller, LoopCaller, ThreadCaller, blocking, finish
 from turnkeeper._services.results import OnResult
@@ -85,7 +85,7 @@ class AsyncHost:
     async def status(self) -> HostStatus:
         """The health of the core and the sidecar."""
         self._engine.check_open()
-        return self._engine.status()
+        return self._engine.system.board.status()
 
     def events(self, heartbeat: float | None = None) -> AsyncEvents:
         """A `child` event when a child's state changes, and a `session` event when a session's summary does."""
@@ -95,7 +95,8 @@ class AsyncHost:
     async def restart(self, child: str) -> ChildStatus:
         """Give a failed child a fresh budget and a new start. One that has not failed is left alone."""
         self._engine.check_open()
-        return await self._caller.run_blocking(lambda: self._engine.restart(child))
+        self._caller.promise()  # a caller that could not wait for the restart must not begin it
+        return await self._caller.result(self._engine.restart(child))
 
     async def close(self, grace: float | None = None) -> None:
         """Refuse new calls, give running turns `grace` seconds, interrupt the rest, and release everything."""
@@ -105,18 +106,20 @@ class AsyncHost:
         if engine.inherited or engine.phase in ("new", "closed"):
             return
         self._caller.promise()  # a caller that could not wait for the close must not begin it
-        engine.begin_closing()
-        await self._caller.run_blocking(lambda: engine.close(engine.limits.grace if grace is None else grace))
+        await self._caller.result(engine.close(engine.limits.grace if grace is None else grace))
+        engine.join()
 
     async def _open(self, caller: Callable[[Any, LoopBridge], Caller], loop: asyncio.AbstractEventLoop) -> None:
         bridge = LoopBridge(loop)
         self._engine.assemble(bridge)
         self._caller = caller(self._engine.system, bridge)
         try:
-            await self._caller.run_blocking(self._engine.open)
+            await self._caller.result(self._engine.open())
         except (asyncio.CancelledError, KeyboardInterrupt):
             await self.close(0)  # the opening goes on, and nobody else would close it
             raise
+        finally:
+            self._engine.join()
 
 
 def sessions_query(after: str | None, limit: int) -> ListSessions:

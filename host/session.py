@@ -3,13 +3,13 @@
 import os
 import time
 from collections.abc import Coroutine, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from msgspec import UNSET, UnsetType
 
 from turnkeeper._engine.engine import Engine
 from turnkeeper._engine.waiting import Caller, blocking
-from turnkeeper.events import AsyncEvents, Events, SessionEvents, with_entries
+from turnkeeper.events import AsyncEvents, Events, SessionEvents
 from turnkeeper.models.checks import (
     check_choice,
     check_count,
@@ -128,22 +128,15 @@ class AsyncSession:
         if timeout is not None:
             check_seconds("timeout", timeout)
             deadline = time.monotonic() + timeout
-        self._engine.check_open()
-        recent = self._caller.system.router.recent_result
         while True:
-            result: Result | None = (
-                recent(self.id, id)
-                or await self._ask(commands.Wait(self.principal, id), timeout)
-                or recent(self.id, id)
-                or await self._caller.read(operations.ReadMessageResult(self.id, id))
-            )
-            if result:
+            result = await self._ask(commands.Wait(self.principal, id), timeout)
+            if result := result or await self._caller.read(operations.ReadMessageResult(self.id, id)):
                 return result
             timeout = None if deadline is None else max(0.0, deadline - time.monotonic())
 
     async def snapshot(self) -> Snapshot:
         """All that a client shows, at one moment."""
-        return await with_entries(self._caller, self.id, await self._ask(commands.Watch(self.principal)))
+        return cast(Snapshot, (await self._ask(commands.Watch(self.principal))).snapshot)
 
     async def transcript(self, *, before: str | Entry | None = None, limit: int = PAGE) -> list[Entry]:
         """The newest `limit` entries, oldest first. For the page before, pass its first entry or that one's id."""
@@ -153,7 +146,7 @@ class AsyncSession:
         """A `snapshot` event, or a replay from the cursor `after` where possible, and then every change."""
         if after is not None:
             check_type("after", after, str)
-        return SessionEvents(self._engine, self._caller, heartbeat, self.id, commands.Watch(self.principal), after)
+        return SessionEvents(self._engine, self._caller, heartbeat, self.id, commands.Watch(self.principal, after))
 
     async def answer(
         self,
@@ -208,7 +201,7 @@ class AsyncSession:
 
     def _ask(self, command: Command[T], timeout: float | None = None) -> Coroutine[Any, Any, T]:
         self._engine.check_open()
-        return self._caller.ask(self.id, command, timeout)
+        return self._caller.ask(None if isinstance(command, operations.Query) else self.id, command, timeout)
 
 
 def transcript_query(session_id: str, before: str | Entry | None, limit: int) -> operations.ReadTranscript:

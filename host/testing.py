@@ -6,6 +6,8 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Literal
 
+from turnkeeper._engine.seams import injected as injected
+from turnkeeper.actors.mail import KillSession
 from turnkeeper.host import AsyncHost, Host
 from turnkeeper.models.errors import InvalidArgument
 from turnkeeper.models.records import Message
@@ -117,9 +119,9 @@ def kill_actor(
     inner: AsyncHost = host if isinstance(host, AsyncHost) else host._inner
     system = inner._engine.system
     if name in ("session", "delivery") and session_id is not None:
-        system.router.invoke(system.router.kill_actor, session_id, name == "delivery")
-    elif name in system.supervisors:
-        if child := system.supervisors[name].child:
+        system.tell(KillSession(session_id, name == "delivery"))
+    elif name == "core" or (name == "sidecar" and inner._engine.has_sidecar):
+        if child := system.board.child(name):
             child.kill()
     else:
         raise InvalidArgument(

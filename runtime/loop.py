@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from turnkeeper.supervision.log import log_failure
+
 
 class LoopBridge:
     """Runs callbacks on `loop` in order, waking it once for a whole burst."""
@@ -83,8 +85,10 @@ class LoopThread:
         asyncio.set_event_loop(loop)
         while not self._stopping:
             # A stray task that exits or stops the loop must not take every session's agent with it.
-            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            try:
                 loop.run_forever()
+            except BaseException as error:
+                log_failure("something tried to end the agents' event loop", error)
         loop.run_until_complete(self._tidy())
         loop.close()
 

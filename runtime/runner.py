@@ -8,6 +8,7 @@ from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages.protocol import Abort, End, Offer, Offered, Order, Serve, Start, Steering
 from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.runtime.turn import Agent, Turn
+from turnkeeper.supervision.actor import Mail
 from turnkeeper.supervision.log import log_failure
 
 
@@ -31,26 +32,32 @@ def _sole_cause(error: BaseException) -> BaseException:
     return error
 
 
+class StartRun(Mail, frozen=True):
+    """A `Start`, and the way into the host for that run alone."""
+
+    start: Start
+    serve: Serve
+
+
 class Runner:
-    """`send` may be called on any thread; all else happens on the bridge's loop.
+    """`tell` may be called on any thread; all else happens on the bridge's loop.
 
     An agent that holds resources of its own may have an `async def aclose()`, which `close` awaits.
     """
 
-    def __init__(self, agent: Agent, serve: Serve, bridge: LoopBridge, limits: Limits) -> None:
+    def __init__(self, agent: Agent, bridge: LoopBridge, limits: Limits) -> None:
         self._agent = agent
-        self._serve = serve
         self._bridge = bridge
         self._limits = limits
         self._runs: dict[str, tuple[Turn, asyncio.Task[None]]] = {}
 
-    def send(self, order: Order) -> None:
-        self._bridge.post(self.obey, order)
+    def tell(self, message: StartRun | Order) -> None:
+        self._bridge.post(self._obey, message)
 
-    def obey(self, order: Order) -> None:
-        if isinstance(order, Start):
-            turn = Turn(order, self._serve, self._bridge, self._limits)
-            self._runs[order.run] = turn, self._bridge.loop.create_task(self._run(order.run, turn))
+    def _obey(self, order: StartRun | Order) -> None:
+        if isinstance(order, StartRun):
+            turn = Turn(order.start, order.serve, self._bridge, self._limits)
+            self._runs[order.start.run] = turn, self._bridge.loop.create_task(self._run(order.start.run, turn))
         elif order.run in self._runs:
             turn, task = self._runs[order.run]
             if isinstance(order, Offer):
@@ -79,7 +86,7 @@ class Runner:
                 log_failure("the agent's aclose failed", error)
 
     def _answer(self, offer: Offer, turn: Turn) -> None:
-        self._serve(Offered(offer.run, offer.message_id, bool(turn.steerable)), None)
+        turn._serve(Offered(offer.run, offer.message_id, bool(turn.steerable)), None)
 
     async def _run(self, run: str, turn: Turn) -> None:
         end = End(run, "lost", "the agent was cancelled")
@@ -101,4 +108,4 @@ class Runner:
         finally:
             del self._runs[run]
             turn._notify(stopping=True)
-            self._serve(turn._end(end), None)
+            turn._serve(turn._end(end), None)

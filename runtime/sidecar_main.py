@@ -13,11 +13,11 @@ from msgspec import Raw
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, Unavailable, describe
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages import Reply, answer_type
-from turnkeeper.models.messages.protocol import ORDERS, End, Order, TurnCall
+from turnkeeper.models.messages.protocol import ORDERS, End, Order, Start, TurnCall
 from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.runtime.rpc.child import Hello, HostConnection
 from turnkeeper.runtime.rpc.connection import decode
-from turnkeeper.runtime.runner import Runner, check_async_function
+from turnkeeper.runtime.runner import Runner, StartRun, check_async_function
 from turnkeeper.runtime.turn import Agent
 from turnkeeper.supervision.process import ChildUnusable
 
@@ -42,7 +42,7 @@ class _Sidecar(HostConnection):
     async def run(self) -> None:
         await self._ended.wait()
         await self._runner.close()
-        self.finish()
+        self.hang_up()
 
     def on_deep_ping(self, reply: Reply) -> None:
         self._bridge.post(reply, None)
@@ -52,12 +52,13 @@ class _Sidecar(HostConnection):
 
     def _prepare(self, hello: SidecarHello) -> None:
         assert hello.target
-        self._runner = Runner(_import_agent(hello.target), self._serve, self._bridge, hello.limits)
+        self._runner = Runner(_import_agent(hello.target), self._bridge, hello.limits)
         self.max_outgoing = hello.max_message
 
     def _obey(self, kind: type[Order], params: Raw, _: Reply | None) -> None:
         try:
-            self._runner.send(decode(params, kind))
+            order = decode(params, kind)
+            self._runner.tell(StartRun(order, self._serve) if kind is Start else order)
         except InvalidArgument as error:  # the embedder's resolver may have put anything in a launch
             self._fail(decode(params, Order).run, error)
 

@@ -4,12 +4,13 @@ It differs from `pykka.ThreadingActor` where an embedded library must:
 
 - It costs no thread, and stays out of Pykka's registry, a global list that the application may stop.
 - Any exception, `BaseException` included, ends this actor alone, and is reported to `on_crash`.
-- Mail to a dead actor is dropped. Whoever owns a reply watches for the death instead.
+- Telling a dead actor is no error, since any actor may die at any moment. The message becomes a dead letter.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import msgspec
 import pykka
 
 from turnkeeper.supervision.dispatcher import Dispatcher, Timer
@@ -18,63 +19,69 @@ from turnkeeper.supervision.log import log_failure
 if TYPE_CHECKING:
     from pykka._envelope import Envelope
 
+M = TypeVar("M", contravariant=True)
 OnCrash = Callable[[BaseException], None]
+
+
+class Mail(msgspec.Struct, frozen=True, gc=False):
+    """The base of the messages between actors."""
+
+
+class Crash(Mail, frozen=True):
+    """Makes any actor die of `error`, once it has handled its earlier mail."""
+
+    error: BaseException
 
 
 class Killed(Exception):
     """The cause of a crash that a test asked for."""
 
 
+class Ref(pykka.ActorRef[Any], Generic[M]):
+    """All that others know of an actor: where to send messages of the type `M`, from any thread."""
+
+    actor_inbox: Any
+
+    def tell(self, message: M | Crash) -> None:
+        try:
+            pykka.ActorRef.tell(self, message)
+        except pykka.ActorDeadError:
+            self.actor_inbox.post((self.actor_inbox.handle, message))
+
+
 class _Inbox:
-    """Hands what an `ActorRef` sends to the dispatcher, which is the real queue."""
+    """Hands mail to the dispatcher, which is the real queue."""
 
-    __slots__ = ("_actor",)
+    __slots__ = ("handle", "open", "post")
 
-    def __init__(self, actor: "Actor") -> None:
-        self._actor = actor
+    def __init__(self, actor: "Actor[Any]") -> None:
+        self.post, self.handle, self.open = actor.dispatcher.post, actor._handle, actor._open
 
     def put(self, envelope: "Envelope[Any]") -> None:
-        self._actor.dispatcher.post((self._actor._open, envelope))
+        self.post((self.handle, envelope.message) if envelope.reply_to is None else (self.open, envelope))
 
 
-class Actor(pykka.Actor):
-    """Handles one message at a time on its dispatcher's thread."""
+class Actor(pykka.Actor, Generic[M]):
+    """Handles one message of the type `M` at a time, on its dispatcher's thread. Make one with `start`."""
 
     def __init__(self, dispatcher: Dispatcher, on_crash: OnCrash | None = None) -> None:
         self.dispatcher = dispatcher
         self._on_crash = on_crash
         self._alive = True
-        # Bound once, or each message that waits would hold a new object for the collector to visit.
-        self._receiver, self._invoker = self._receive, self._invoke
         super().__init__()
+        self.ref: Ref[M] = Ref(self)
+        self._actor_ref = self.ref
 
     @classmethod
-    def start(cls, *args: Any, **kwargs: Any) -> "pykka.ActorRef[Self]":
-        return cls(*args, **kwargs).spawn().actor_ref
+    def start(cls, *args: Any, **kwargs: Any) -> Ref[M]:
+        return cls(*args, **kwargs).ref
 
-    def spawn(self) -> Self:
-        """Start this actor: `on_start` is its first message."""
-        self._start_actor_loop()
-        return self
+    def later(self, delay: float, message: M) -> Timer:
+        """Get `message` in `delay` seconds."""
+        return self.dispatcher.later(delay, (self._handle, message))
 
-    def tell(self, message: object) -> None:
-        """As `actor_ref.tell`, from any thread, but silent if the actor is dead."""
-        self.dispatcher.post((self._receiver, message))
-
-    def invoke(self, method: Callable[..., object], *args: Any) -> None:
-        """Have the actor run one of its methods as a message, from any thread."""
-        self.dispatcher.post((self._invoker, (method, args)))
-
-    def later(self, delay: float, method: Callable[..., object], *args: Any) -> Timer:
-        """Have the actor run one of its methods in `delay` seconds."""
-        return self.dispatcher.later(delay, (self._invoker, (method, args)))
-
-    def kill(self) -> None:
-        """Crash the actor once it has handled its present mail."""
-        self.invoke(self._crash, Killed(f"{type(self).__name__} was killed"))
-
-    def halt(self) -> None:
-        """End the actor at once, dropping its mail. Call this only on its dispatcher's thread."""
+    def stop(self) -> None:
+        """End at once. Unlike in Pykka, `on_stop` runs after a crash too."""
         if self._alive:
             self._alive = False
             self.actor_stopped.set()
@@ -83,40 +90,33 @@ class Actor(pykka.Actor):
             except BaseException as error:
                 log_failure(f"{type(self).__name__} failed to stop", error)
 
-    def on_stop(self) -> None:
-        """Release what the actor holds. Unlike in Pykka, this runs after a crash too."""
+    def on_crash(self, error: BaseException) -> None:
+        if self._on_crash:
+            self._on_crash(error)
 
-    def _receive(self, message: object) -> None:
-        if self._alive:
-            try:
-                self.on_receive(message)
-            except BaseException as error:
-                self._crash(error)
+    def on_dead_letter(self, message: M) -> None:
+        """A message came too late. Whoever waits for its answer must be told."""
 
-    def _invoke(self, call: tuple[Callable[..., object], tuple[Any, ...]]) -> None:
-        if self._alive:
-            try:
-                call[0](*call[1])
-            except BaseException as error:
-                self._crash(error)
+    def _handle(self, message: Any) -> None:
+        if not self._alive:
+            return self.on_dead_letter(message)
+        try:
+            if type(message) is Crash:
+                raise message.error
+            self.on_receive(message)
+        except BaseException as error:
+            log_failure(f"{type(self).__name__} crashed", error)
+            self.stop()
+            self.on_crash(error)
 
     def _open(self, envelope: "Envelope[Any]") -> None:
-        reply_to = envelope.reply_to
-        if reply_to is None:
-            self._invoke((self._handle_receive, (envelope.message,)))
-            return
+        assert envelope.reply_to
         try:
             if not self._alive:
                 raise pykka.ActorDeadError(f"{self} stopped before handling the message")
-            reply_to.set(self._handle_receive(envelope.message))
+            envelope.reply_to.set(self._handle_receive(envelope.message))
         except BaseException:
-            reply_to.set_exception()
-
-    def _crash(self, error: BaseException) -> None:
-        log_failure(f"{type(self).__name__} crashed", error)
-        self.halt()
-        if self._on_crash:
-            self._on_crash(error)
+            envelope.reply_to.set_exception()
 
     # Pykka's hooks for other runtimes.
 
@@ -128,7 +128,7 @@ class Actor(pykka.Actor):
         return pykka.ThreadingFuture()
 
     def _start_actor_loop(self) -> None:
-        self.invoke(self.on_start)
+        """The dispatcher's loop is already running."""
 
     def _stop(self) -> None:
-        self.halt()
+        self.stop()

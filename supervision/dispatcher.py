@@ -5,10 +5,14 @@ import itertools
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
-Task = tuple[Callable[[Any], None], Any]
+from turnkeeper.models.errors import Unavailable
+from turnkeeper.supervision.log import log_failure
+
+Task = tuple[Callable[[Any], object], Any]
 
 
 class Timer:
@@ -16,18 +20,24 @@ class Timer:
 
     __slots__ = ("task",)
 
-    def __init__(self, task: Task) -> None:
-        self.task: Task | None = task
+    def __init__(self, task: Task | None = None) -> None:
+        self.task = task
 
     def cancel(self) -> None:
         self.task = None
 
 
 class Dispatcher:
-    """Runs tasks in the order that they were posted. A task must not raise."""
+    """Runs tasks in the order that they were posted. One that raises is reported to `on_failure`, and the rest go on.
 
-    def __init__(self, name: str, clock: Callable[[], float] = time.monotonic) -> None:
-        self.clock = clock
+    Actors get their time from it too: `clock` for durations, and `now` for what is stored.
+    """
+
+    clock = staticmethod(time.monotonic)
+    now = staticmethod(time.time)
+
+    def __init__(self, name: str) -> None:
+        self.on_failure: Callable[[BaseException], None] = partial(log_failure, f"a task of the {name} thread failed")
         self._tasks: SimpleQueue[Task] = SimpleQueue()
         self.post: Callable[[Task], None] = self._tasks.put
         self._timers: list[tuple[float, int, Timer]] = []
@@ -38,14 +48,23 @@ class Dispatcher:
         self._thread = threading.Thread(target=self._run, name=f"turnkeeper-{name}", daemon=True)
 
     def start(self) -> "Dispatcher":
-        self._thread.start()
+        try:
+            self._thread.start()
+        except RuntimeError as error:
+            raise Unavailable(f"the thread {self._thread.name} could not be started: {error}") from None
         return self
 
     def stop(self, timeout: float | None = None) -> None:
-        """Run what is already posted, then end the thread and wait for it."""
-        self.post((self._halt, None))
+        """Run what is posted, and what that posts in turn. Then end the thread and wait for it."""
+        self.post((self._finish, None))
         if self._thread.is_alive() and self._thread is not threading.current_thread():
             self._thread.join(timeout)
+
+    def flush(self, timeout: float | None = None) -> None:
+        """Wait until what is posted has run. Call this on another thread."""
+        reached = threading.Event()
+        self.post((threading.Event.set, reached))
+        reached.wait(timeout)
 
     def later(self, delay: float, task: Task) -> Timer:
         """Run `task` in `delay` seconds. Call this only on the dispatcher's thread."""
@@ -62,14 +81,16 @@ class Dispatcher:
             self._drain()
 
     def _run(self) -> None:
-        while self._running:
+        while self._running or not self._tasks.empty():
             try:
                 function, argument = self._tasks.get(timeout=self._fire_timers())
+                function(argument)
+                del function, argument  # an idle thread must not keep the last message alive
+                self._drain()
             except Empty:
                 continue
-            function(argument)
-            del function, argument  # an idle thread must not keep the last message alive
-            self._drain()
+            except BaseException as error:
+                self.on_failure(error)
 
     def _drain(self) -> None:
         next_task = self._tasks.get_nowait
@@ -90,6 +111,6 @@ class Dispatcher:
                 task[0](task[1])
         return None
 
-    def _halt(self, _: None) -> None:
+    def _finish(self, _: None) -> None:
         self._running = False
         self._timers.clear()

@@ -1,21 +1,26 @@
-"""Logging that cannot leak what users or models wrote."""
+"""Logging that cannot leak what users or models wrote, and cannot fail."""
 
 import traceback
+from contextlib import suppress
 
 
-def log_warning(text: str) -> None:
+def load_logger() -> None:
+    """loguru is slow to import, so only a host does it, when it opens: a later failure may leave no file to spare."""
+    import loguru  # noqa: F401
+
+
+def log_warning(text: str, depth: int = 1) -> None:
     """`text` must hold nothing that a user or a model wrote."""
-    from loguru import logger
+    with suppress(Exception):  # whoever logs is dealing with trouble, and must get on with that
+        from loguru import logger
 
-    logger.opt(depth=1).warning("{}", text)
+        logger.opt(depth=depth).warning("{}", text)
 
 
 def log_failure(what: str, error: BaseException) -> None:
     """Log where `error` was raised. Its message and local variables may hold prompts, so they stay out."""
-    from loguru import logger  # slow to import, and most runs never fail
-
     frames = "".join(
         f'\n  File "{frame.f_code.co_filename}", line {line}, in {frame.f_code.co_name}'
         for frame, line in traceback.walk_tb(error.__traceback__)
     )
-    logger.opt(depth=1).warning("{}: {}{}", what, type(error).__name__, frames)
+    log_warning(f"{what}: {type(error).__name__}{frames}", depth=2)

@@ -83,8 +83,12 @@ class ChildProcess:
             self._spawn()
         except OSError as error:
             raise _start_error(program, error) from None
-        self._drainer = start_thread("stderr", self._drain_stderr)
-        self._monitor = start_thread("monitor", self._watch)
+        try:
+            self._drainer = start_thread("stderr", self._drain_stderr)
+            self._monitor = start_thread("monitor", self._watch)
+        except RuntimeError as error:
+            with self._keeper, self._lifeline:  # hanging up makes the keeper end the child
+                raise Unavailable(f"{program.name} could not be started: {error}") from None
 
     def memory(self) -> int | None:
         """The resident bytes of the child and its descendants."""
@@ -190,9 +194,7 @@ class ChildProcess:
                 code = self._hear_keeper().get("code")
                 break
             except TimeoutError:
-                self._wake_keeper()
-                if verdict := self.watchdog.check():
-                    self.kill(verdict)
+                self._check_on_child()
         if code is None:
             self._kill_unkept()
         self._keeper.wait()
@@ -201,6 +203,14 @@ class ChildProcess:
         self._gone.set()
         self._drainer.join(CALLBACK_PATIENCE)
         self._on_death(self._explain(-signal.SIGKILL if code is None else code))
+
+    def _check_on_child(self) -> None:
+        try:
+            self._wake_keeper()
+            if verdict := self.watchdog.check():
+                self.kill(verdict)
+        except Exception as error:  # this thread must live to see the child's death
+            log_failure(f"{self._program.name} could not be checked on", error)
 
     def _explain(self, code: int) -> TurnkeeperError:
         if isinstance(self._cause, TurnkeeperError):
@@ -216,6 +226,12 @@ class ChildProcess:
         return Unavailable(storable(story))
 
     def _drain_stderr(self) -> None:
+        try:
+            self._read_stderr()
+        except Exception as error:
+            self.kill(f"could no longer be listened to ({type(error).__name__})")
+
+    def _read_stderr(self) -> None:
         assert self._keeper.stderr
         with self._keeper.stderr as pipe:
             raw = io.BufferedReader(Output(pipe.fileno(), self))

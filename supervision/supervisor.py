@@ -7,10 +7,10 @@ from typing import Generic, Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from turnkeeper.models.errors import TurnkeeperError, describe, storable
+from turnkeeper.models.errors import TurnkeeperError, Unavailable, describe, storable
 from turnkeeper.models.limits import RestartPolicy
 from turnkeeper.models.records import ChildStatus
-from turnkeeper.supervision.actor import Actor, OnCrash
+from turnkeeper.supervision.actor import Actor, Mail, OnCrash
 from turnkeeper.supervision.budget import RestartBudget
 from turnkeeper.supervision.dispatcher import Dispatcher
 from turnkeeper.supervision.log import log_failure
@@ -33,11 +33,37 @@ class Child(Protocol):
 C = TypeVar("C", bound=Child)
 
 
-class SupervisorActor(Actor, Generic[C]):
-    """Give it a dispatcher of its own, because starting and closing a child may block.
+class Open(Mail, frozen=True):
+    """Start the first child. A failure is the sender's, and is not retried."""
 
-    `start` returns a ready child or raises. It is given the function that the child calls, on any
-    thread, when it dies. `after_restart` gets every child but the first, and `sink` every change of status.
+    done: "Future[None]"
+
+
+class Revive(Mail, frozen=True):
+    """Give a failed child a fresh budget and one new start. Any other is left alone."""
+
+    done: "Future[None]"
+
+
+class StopRestarting(Mail, frozen=True): ...
+
+
+class _Restart(Mail, frozen=True): ...
+
+
+class _Died(Mail, frozen=True):
+    generation: int
+    error: BaseException
+
+
+SupervisorMail = Open | Revive | StopRestarting | _Restart | _Died
+
+
+class SupervisorActor(Actor[SupervisorMail], Generic[C]):
+    """Give it a dispatcher of its own, because starting and closing a child may block. The child stops with it.
+
+    `start` returns a ready child or raises. It is given the function that the child calls, on any thread,
+    when it dies. `report` gets every change of status, with the child while one runs.
     """
 
     def __init__(
@@ -47,103 +73,83 @@ class SupervisorActor(Actor, Generic[C]):
         policy: RestartPolicy,
         *,
         start: Callable[[OnCrash], C],
-        after_restart: Callable[[C], None],
         is_unrecoverable: Callable[[BaseException], bool],
-        sink: Callable[[ChildStatus], None],
+        report: Callable[[ChildStatus, C | None], None],
     ) -> None:
         super().__init__(dispatcher)
-        self.child: C | None = None
+        self._child: C | None = None
         self._policy = policy
         self._start = start
-        self._after_restart = after_restart
         self._is_unrecoverable = is_unrecoverable
-        self._sink = sink
+        self._report = report
         self._budget = RestartBudget(policy)
         self._status = ChildStatus(name, "restarting")
         self._generation = 0
         self._shutting_down = False
 
-    def status(self) -> ChildStatus:
-        child = self.child
-        return replace(self._status, memory=child.memory() if child else None)
+    def on_receive(self, message: SupervisorMail) -> None:
+        match message:
+            case Open(done):
+                try:
+                    self._start_child()
+                    done.set_result(None)
+                except Exception as error:
+                    done.set_exception(error)
+            case Revive(done):
+                try:
+                    if self._status.state == "failed":
+                        self._budget = RestartBudget(self._policy)
+                        self._restart()
+                finally:
+                    done.set_result(None)
+            case StopRestarting():
+                self._shutting_down = True
+            case _Restart():
+                self._restart()
+            case _Died(generation, error) if generation == self._generation:
+                self._died(error)
 
-    def open(self, then: Callable[[C], None]) -> "Future[None]":
-        """Start the first child and pass it to `then`. A failure is the caller's, and is not retried."""
-        started: Future[None] = Future()
-        self.invoke(self._open_first, then, started)
-        return started
-
-    def revive(self) -> "Future[None]":
-        """Give a failed child a fresh budget and one new start. Any other is left alone."""
-        tried: Future[None] = Future()
-        self.invoke(self._revive, tried)
-        return tried
-
-    def stop_restarting(self) -> None:
-        self._shutting_down = True
-
-    def close(self, timeout: float | None = None, then: Callable[[], None] = lambda: None) -> None:
-        """End the child, call `then`, and end the supervisor's thread. All that goes on past `timeout`."""
-        self.stop_restarting()
-        self.invoke(self._close_child)
-        self.invoke(then)
-        self.invoke(self.halt)
-        self.dispatcher.stop(timeout)
-
-    def _open_first(self, then: Callable[[C], None], started: "Future[None]") -> None:
-        try:
-            child = self._start_child()
-        except Exception as error:
-            started.set_exception(error)
-        else:
-            self._status = replace(self._status, state="running", pid=child.pid)
-            then(child)
-            started.set_result(None)
-
-    def _revive(self, tried: "Future[None]") -> None:
-        if self._status.state == "failed":
-            self._budget = RestartBudget(self._policy)
-            self._restart()
-        tried.set_result(None)
-
-    def _start_child(self) -> C:
-        self._generation += 1
-        self.child = self._start(partial(self.invoke, self._child_died, self._generation))
-        return self.child
-
-    def _restart(self) -> None:
-        if self._shutting_down:
-            return
-        self._status = replace(self._status, restarts=self._status.restarts + 1)
-        try:
-            child = self._start_child()
-        except Exception as error:
-            self._child_died(self._generation, error)
-        else:
-            self._after_restart(child)
-            self._report(replace(self._status, state="running", pid=child.pid))
-
-    def _child_died(self, generation: int, error: BaseException) -> None:
-        if generation != self._generation:
-            return
-        self._generation += 1  # a second report of the same death must not spend the budget again
-        hopeless = self._shutting_down or self._is_unrecoverable(error)
-        delay = None if hopeless else self._budget.spend(self.dispatcher.clock())
-        cause = storable(str(error)) if isinstance(error, TurnkeeperError) else describe(error)
-        state = "failed" if delay is None else "restarting"
-        self._report(replace(self._status, state=state, pid=None, error=cause))
-        if delay is not None:
-            self.later(delay, self._restart)
-        self._close_child()  # a child is never replaced while anything of it lives
-
-    def _close_child(self) -> None:
-        child, self.child = self.child, None
+    def on_stop(self) -> None:
+        child, self._child = self._child, None
         try:
             if child:
                 child.close()
         except Exception as error:
             log_failure(f"the {self._status.name} could not be cleaned up", error)
 
-    def _report(self, status: ChildStatus) -> None:
-        self._status = status
-        self._sink(status)
+    def on_crash(self, error: BaseException) -> None:
+        self._change(state="failed", pid=None, error=f"its supervisor crashed ({describe(error)})")
+
+    def on_dead_letter(self, message: SupervisorMail) -> None:
+        if isinstance(message, Open | Revive):
+            message.done.set_exception(Unavailable(f"the {self._status.name} has no supervisor; open a new host"))
+
+    def _start_child(self) -> None:
+        self._generation += 1
+        self._child = self._start(partial(self._tell_of_death, self._generation))
+        self._change(self._child, state="running", pid=self._child.pid)
+
+    def _tell_of_death(self, generation: int, error: BaseException) -> None:
+        self.ref.tell(_Died(generation, error))
+
+    def _restart(self) -> None:
+        if not self._shutting_down:
+            self._status = replace(self._status, restarts=self._status.restarts + 1)
+            try:
+                self._start_child()
+            except Exception as error:
+                self._died(error)
+
+    def _died(self, error: BaseException) -> None:
+        self._generation += 1  # a second report of the same death must not spend the budget again
+        hopeless = self._shutting_down or self._is_unrecoverable(error)
+        delay = None if hopeless else self._budget.spend(self.dispatcher.clock())
+        cause = storable(str(error)) if isinstance(error, TurnkeeperError) else describe(error)
+        self._change(state="failed" if delay is None else "restarting", pid=None, error=cause)
+        if delay is not None:
+            self.later(delay, _Restart())
+        self.on_stop()  # a child is never replaced while anything of it lives
+
+    def _change(self, child: C | None = None, **changes: object) -> None:
+        self._status = replace(self._status, **changes)
+        self._report(self._status, child)

@@ -3,6 +3,8 @@ import pytest
 from tests.support.puppet import Puppet
 from turnkeeper import Host, Inspector
 
+pytest_plugins = ["tests.support.seams"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--store", choices=("sqlite", "postgres"), default="sqlite", help="what `store` is")

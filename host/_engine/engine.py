@@ -1,37 +1,45 @@
 """One host's parts, put together and taken apart. `Host` and `AsyncHost` are faces on this."""
 
 import asyncio
+import atexit
 import os
 import threading
 import time
 from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, cast
 
-from turnkeeper._engine.children import CoreKind, core_child, sidecar_child
+from turnkeeper._engine import seams
+from turnkeeper._engine.core import CoreKind, core_child
 from turnkeeper._engine.waiting import LoopCaller
-from turnkeeper._services.results import OnResult, Reporter
+from turnkeeper._services.results import OnResult, ResultPoster
 from turnkeeper._services.services import ServiceOptions, Services
-from turnkeeper.actors.commons import Runtime
-from turnkeeper.actors.system import ActorSystem, ChildSpec
+from turnkeeper.actors.sidecar import SidecarConnection
+from turnkeeper.actors.system import ActorSystem, Blueprint
 from turnkeeper.models.checks import check_choice, check_type
 from turnkeeper.models.errors import HostClosed, InvalidArgument, Unavailable, Unsupported
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.limits import Limits, RestartPolicy
-from turnkeeper.models.records import ChildStatus, HostStatus
+from turnkeeper.models.messages import T
+from turnkeeper.models.records import ChildStatus
 from turnkeeper.models.rules import Environment
 from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.runtime.runner import Runner, check_async_function
 from turnkeeper.runtime.sidecar import Sidecar
 from turnkeeper.runtime.turn import Agent
+from turnkeeper.supervision.dispatcher import Dispatcher
+from turnkeeper.supervision.log import load_logger, log_failure
 
 if TYPE_CHECKING:
     from turnkeeper.models.store.location import Location, SharedLocation
 
 
 class Engine:
-    """`open`, `restart` and `close` block, and need the agents' loop to be running meanwhile."""
+    """`open`, `restart` and `close` go on to their end even if nobody waits. They need the agents' loop to run."""
 
     system: ActorSystem
 
@@ -63,7 +71,9 @@ class Engine:
         self._agent = agent
         self._on_result = on_result
         self._policy = restart
-        self._core = core_child(core, self.location, limits, self.services.secret_variables())
+        self._core = core_child(core, self.location, limits, self.services.secret_variables(), seams.current)
+        self._seams = seams.current
+        self.has_sidecar = isinstance(agent, Sidecar)
         self._env = Environment(
             new_id(),
             limits,
@@ -74,8 +84,9 @@ class Engine:
             self.location.shared,
         )
         self._runner: Runner | None = None
-        self._reporter: Reporter | None = None
-        self._lifecycle = threading.Lock()
+        self._results: ResultPoster | None = None
+        self._lifecycle = Dispatcher("lifecycle")
+        self._lock = threading.Lock()
         self._pid = os.getpid()
         self.phase = "new"
 
@@ -98,78 +109,114 @@ class Engine:
         self._bridge = bridge
         location = cast("SharedLocation", self.location)
         join = partial(location.presence, self.limits.lease) if location.shared else None
-        self.system = ActorSystem(self._env, self._policy, self.services, self._results_owed, join)
+        self.system = ActorSystem(
+            Blueprint(self._env, self._policy, self.services.new_run, self._results_owed, join, self._seams.dispatcher)
+        )
         caller = LoopCaller(self.system, bridge)
         self.services.bind(caller, bridge)
         if self._on_result is not None:
-            self._reporter = Reporter(self._on_result, caller)
+            self._results = ResultPoster(self._on_result, caller)
         self.phase = "open"  # recovered turns start during `open`, and their agents may call the host
 
-    def open(self) -> None:
-        with self._lifecycle:
-            try:
-                self.location.acquire(self.limits.lock_timeout)
-            except BaseException:
-                self.phase = "closed"
-                raise
-            try:
-                self.system.open(self._core, self._runtime())
-            except BaseException:
-                self._stop()
-                raise
+    def open(self) -> "Future[None]":
+        self._lifecycle.start()
+        return self._run(self._open)
 
-    def status(self) -> HostStatus:
-        # An agent in process has no child to lose, so it is shown as a thread that always runs.
-        children = {"core": ChildStatus("core", "restarting"), "sidecar": ChildStatus("sidecar", "running")}
-        return HostStatus(children | self.system.children(), self.system.problems())
+    def restart(self, child: str) -> "Future[ChildStatus]":
+        if child not in ("core", "sidecar", "router"):
+            raise InvalidArgument("child must be 'core', 'sidecar' or 'router'")
+        return self._run(partial(self._restart, child))
 
-    def restart(self, child: str) -> ChildStatus:
-        if child not in ("core", "sidecar"):
-            raise InvalidArgument("child must be 'core' or 'sidecar'")
-        with self._lifecycle:
-            self.check_open()
-            self.system.revive(child)
-        status = self.status().children[child]
+    def close(self, grace: float) -> "Future[None]":
+        with self._lock:
+            if self.phase == "open":
+                self.system.begin_closing()
+                self.phase = "closing"
+        return self._run(partial(self._close, grace))
+
+    def join(self) -> None:
+        """Once the host is closed, end its last thread."""
+        if self.phase == "closed":
+            self._lifecycle.stop()
+
+    def _run(self, step: Callable[[], T]) -> "Future[T]":
+        """These steps take turns on a thread that is kept for them, since none may start when it is time to close."""
+        future: Future[T] = Future()
+
+        def run(_: None = None) -> None:
+            try:
+                future.set_result(step())
+            except BaseException as error:
+                future.set_exception(error)
+
+        with self._lock:
+            if self.phase == "closed":
+                run()
+            else:
+                self._lifecycle.post((run, None))
+        return future
+
+    def _open(self) -> None:
+        try:
+            load_logger()
+            self.location.acquire(self.limits.lock_timeout)
+        except BaseException:
+            self._end()
+            raise
+        try:
+            self._start_children()
+            atexit.register(self._at_exit)
+        except BaseException:
+            self._stop()
+            raise
+
+    def _at_exit(self) -> None:
+        if not self.inherited:
+            self.system.rest()
+
+    def _restart(self, child: str) -> ChildStatus:
+        self.check_open()
+        self.system.revive(child)
+        status = self.system.board.status().children.get(child, ChildStatus(child, "running"))
         if status.state == "failed":
             raise Unavailable(f"the {child} failed again: {status.error}")
         return status
 
-    def begin_closing(self) -> None:
-        if self.phase != "closed":
-            self.phase = "closing" if self.phase != "new" else "closed"
-            self._env.closing = True  # from this moment, not from when the router hears of it
-
-    def close(self, grace: float) -> None:
-        with self._lifecycle:
-            if self.phase == "closed":
-                return
+    def _close(self, grace: float) -> None:
+        if self.phase == "closed":
+            return
+        try:
             deadline = time.monotonic() + grace
             self.location.announce_closing()
             self.system.drain(grace)
-            if self._reporter:
-                left = max(0.0, deadline - time.monotonic())
-                self._on_loop(self._reporter.close(left), left)
+            if self._results:
+                # Turns that were cut have only now got their results.
+                begin = max(deadline - time.monotonic(), min(grace, self.limits.abort_grace))
+                finish = max(grace, self.limits.abort_grace)
+                self._on_loop(self._results.close(begin, finish), begin + finish)
+        finally:
             self._stop()
 
-    def _runtime(self) -> Runtime | ChildSpec[Any]:
+    def _start_children(self) -> None:
+        services, recovered = self.services, SimpleQueue[object]()
+        sidecar = None
         if isinstance(self._agent, Sidecar):
-            services = self.services
-            return sidecar_child(
-                self._agent,
-                services.serve,
-                self.limits,
-                services.secret_variables(),
-                lambda: self._env.closing,
-                services.redact,
-            )
-        self._runner = Runner(self._agent, self.services.serve, self._bridge, self.limits)
-        return self._runner
+            program = replace(self._agent.program(services.secret_variables()), redact=services.redact)
+            parts = self._agent, program, self.system.dispatcher, self.limits
+            sidecar = partial(SidecarConnection, *parts, lambda: self.phase != "open")
+        else:
+            self._runner = Runner(self._agent, self._bridge, self.limits)
+        self.system.open(self._core, sidecar, self._runner, recovered.put)
+        with suppress(Empty):  # a long recovery goes on behind the first calls
+            if isinstance(error := recovered.get(timeout=self.limits.call_timeout), Exception):
+                raise error
 
     def _results_owed(self, session_id: str) -> None:
-        if self._reporter:
-            self._bridge.post(self._reporter.wake, session_id)
+        if self._results:
+            self._bridge.post(self._results.wake, session_id)
 
     def _stop(self) -> None:
+        self.system.begin_closing()
         self.system.stop(after_core=self.location.release)
         parts: Sequence[Callable[[], Coroutine[Any, Any, None]]] = [
             self.services.close,
@@ -177,9 +224,17 @@ class Engine:
         ]
         for close in parts:
             self._on_loop(close(), self.limits.abort_grace)
-        self.phase = "closed"
+        atexit.unregister(self._at_exit)
+        self._end()
+
+    def _end(self) -> None:
+        with self._lock:
+            self.phase = "closed"
+            self._lifecycle.stop()
 
     def _on_loop(self, work: Coroutine[Any, Any, None], expected: float) -> None:
         """Wait for `work`, but not for ever: an agent may be blocking the loop."""
-        with suppress(TimeoutError):
+        try:
             asyncio.run_coroutine_threadsafe(work, self._bridge.loop).result(expected + self.limits.call_timeout)
+        except Exception as error:  # the rest of the host must still be closed
+            log_failure("the agents' event loop did not finish closing", error)

@@ -9,10 +9,12 @@ import functools
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from queue import Empty, SimpleQueue
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from turnkeeper.actors.calls import Call
+from turnkeeper.actors.mail import Call
+from turnkeeper.actors.router.actor import Withdraw
 from turnkeeper.actors.system import ActorSystem
 from turnkeeper.models.errors import Unsupported
 from turnkeeper.models.messages import Command, Reply
@@ -37,41 +39,26 @@ class Caller(ABC):
         """Return or raise what `promise` is given. `TimeoutError` if that takes longer than `timeout`."""
 
     async def ask(
-        self, session_id: str, command: Command[T], timeout: float | None = None, *, patient: bool = False
+        self, session_id: str | None, command: Command[T], timeout: float | None = None, *, expires: bool = True
     ) -> T:
-        """A `patient` call, made for a turn, waits for the store however long it is away."""
+        """A call that is made for a turn never `expires`: it waits for the store however long that is away."""
         promise = self.promise()
         call = Call(session_id, command, promise, timeout)
-        call.patient |= patient
-        self.system.send(call)
+        call.expires &= expires
+        self.system.tell(call)
         try:
             return cast(T, await self.outcome(promise))
         except (asyncio.CancelledError, KeyboardInterrupt):
-            self.system.router.invoke(self.system.router.withdraw, call)
+            self.system.tell(Withdraw(call))
             raise
 
     def read(self, query: Query[T]) -> Coroutine[Any, Any, T]:
-        return self.ask("", query)
+        return self.ask(None, query)
 
-    async def run_blocking(self, function: Callable[[], T]) -> T:
-        """Run `function` on a thread of its own, which goes on to its end even if the caller does not wait."""
+    async def result(self, future: "Future[T]") -> T:
         promise = self.promise()
-
-        def run() -> None:
-            try:
-                promise(function())
-            except BaseException as error:
-                promise(error)
-
-        thread = threading.Thread(target=run, name="turnkeeper-call", daemon=True)
-        thread.start()
-        try:
-            result: T = await self.outcome(promise)
-        except Exception:
-            thread.join()
-            raise
-        thread.join()  # it has answered, so this is a matter of microseconds
-        return result
+        future.add_done_callback(lambda done: promise(done.exception() or done.result()))
+        return cast(T, await self.outcome(promise))
 
 
 class LoopCaller(Caller):

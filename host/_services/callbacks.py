@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from turnkeeper._engine.waiting import LoopCaller
+from turnkeeper.supervision.process import start_thread
 
 
 class Overdue(Exception):
@@ -34,8 +35,7 @@ class Callbacks:
         try:
             async with asyncio.timeout(timeout):
                 if not inspect.iscoroutinefunction(function):
-                    on_thread = partial(contextvars.copy_context().run, _outcome_of, call)
-                    outcome = await asyncio.shield(self._track(self._caller.run_blocking(on_thread)))
+                    outcome = await asyncio.shield(self._track(self._on_thread(call)))
                     if not inspect.isawaitable(returned := _value_of(outcome)):
                         return returned
                     call = partial(_same, returned)  # an async function in a plain wrapper
@@ -53,6 +53,13 @@ class Callbacks:
         """Give what was cancelled the time to end."""
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=grace)
+
+    async def _on_thread(self, call: Callable[[], object]) -> "_Outcome":
+        promise, context = self._caller.promise(), contextvars.copy_context()
+        thread = start_thread("call", lambda: promise(context.run(_outcome_of, call)))
+        outcome: _Outcome = await promise.future
+        thread.join()  # it has answered, so this is a matter of microseconds
+        return outcome
 
     def _track(self, work: Any) -> "asyncio.Task[Any]":
         task = asyncio.create_task(work)

@@ -15,7 +15,6 @@ from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, Unavailab
 from turnkeeper.models.json_values import encode
 from turnkeeper.models.launch import Launch
 from turnkeeper.models.limits import Limits
-from turnkeeper.models.messages.protocol import Start
 from turnkeeper.runtime.launch.config import Config, StrPath
 from turnkeeper.runtime.launch.resolver import LaunchRequest, Resolution, Resolver, read_secret, resolve_launch
 from turnkeeper.runtime.launch.secrets import Secrets
@@ -46,8 +45,8 @@ class Launcher:
         if self._resolver is resolve_launch and self.config.providers:
             self.config.usable_provider(name)
 
-    async def resolve(self, run: ServedRun, callbacks: Callbacks) -> Start:
-        """Give `run` its launch and its credentials, and return its completed start."""
+    async def resolve(self, run: ServedRun, callbacks: Callbacks) -> None:
+        """Give `run` its launch and its credentials."""
         start, stored, timeout = run.start, run.start.launch, self._limits.call_timeout
         request = LaunchRequest(
             start.session_id, start.turn_id, start.kind, stored.provider, stored.model, stored.project, self.config
@@ -62,7 +61,6 @@ class Launcher:
         run.credentials = credentials
         run.secrets = Secrets((*map(read_secret, self.variables), *credentials.values()))
         run.start = replace(start, launch=run.secrets.redact(launch))
-        return run.start
 
     def _checked(self, resolution: Any) -> tuple[Launch, dict[str, str]]:
         """A copy made through JSON, so that what a sidecar could not be sent fails in process too."""

@@ -16,7 +16,7 @@ FIRST_DELAY = 0.1
 MAX_DELAY = 30.0
 
 
-class Reporter:
+class ResultPoster:
     """Runs on the agents' loop, with one task for each session that is owed a call."""
 
     def __init__(self, on_result: OnResult, caller: LoopCaller) -> None:
@@ -25,56 +25,53 @@ class Reporter:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._woken: set[str] = set()
         self._closing = asyncio.Event()
+        self._may_call = True
 
     def wake(self, session_id: str) -> None:
         self._woken.add(session_id)
         if session_id not in self._tasks and not self._closing.is_set():
-            self._tasks[session_id] = asyncio.create_task(self._report_all(session_id))
+            self._tasks[session_id] = asyncio.create_task(self._post_all(session_id))
 
-    async def close(self, grace: float) -> None:
-        """Let the calls that succeed finish. The next host to open the store makes the rest."""
+    async def close(self, begin_within: float, finish_within: float) -> None:
+        """A call that is cut short would be made again by the next host, so those that began get time of their own."""
         self._closing.set()
         if tasks := list(self._tasks.values()):
-            _, late = await asyncio.wait(tasks, timeout=grace)
+            await asyncio.wait(tasks, timeout=begin_within)
+            self._may_call = False
+            _, late = await asyncio.wait(tasks, timeout=finish_within)
             for task in late:
                 task.cancel()
             await asyncio.wait(tasks, timeout=1)
 
-    async def _report_all(self, session_id: str) -> None:
-        delay = FIRST_DELAY
+    async def _post_all(self, session_id: str) -> None:
+        delay, posted = FIRST_DELAY, None
         try:
             while session_id in self._woken:
                 self._woken.discard(session_id)
-                if await self._report_owed(session_id):
-                    continue
                 try:
-                    await asyncio.wait_for(self._closing.wait(), delay)
-                except TimeoutError:
-                    self._woken.add(session_id)
-                    delay = min(2 * delay, MAX_DELAY)
-                else:
-                    return
+                    # `posted` outlives a failure to store it, so that the result is not posted again.
+                    while (turn_id := await self._caller.ask(session_id, Reported(posted))) and self._may_call:
+                        await self._post(await self._caller.read(ReadTurnResult(session_id, turn_id)))
+                        delay, posted = FIRST_DELAY, turn_id
+                except Exception:
+                    try:
+                        await asyncio.wait_for(self._closing.wait(), delay)
+                    except TimeoutError:
+                        self._woken.add(session_id)
+                        delay = min(2 * delay, MAX_DELAY)
+                    else:
+                        return
         finally:
             del self._tasks[session_id]
 
-    async def _report_owed(self, session_id: str) -> bool:
-        """Whether nothing is owed any more."""
-        turn_id = None
-        try:
-            while turn_id := await self._caller.ask(session_id, Reported(turn_id)):
-                if not await self._call(await self._caller.read(ReadTurnResult(session_id, turn_id))):
-                    return False
-        except TurnkeeperError:
-            return False
-        return True
-
-    async def _call(self, result: Result) -> bool:
+    async def _post(self, result: Result) -> None:
         try:
             await self._on_result(result)
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
             task = asyncio.current_task()
             if task and task.cancelling():
                 raise
             log_failure(f"on_result failed for session {result.session_id!r}, and will be called again", error)
-            return False
-        return True
+            raise TurnkeeperError from None

@@ -1,25 +1,42 @@
 """What the host's services keep about one start of a turn."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
+from turnkeeper.actors.delivery import Run
+from turnkeeper.actors.mail import Call
 from turnkeeper.models.errors import Forbidden, NotFound, TurnStopped
-from turnkeeper.models.messages.commands import Inspect
-from turnkeeper.models.messages.protocol import Append, Emit, End, Start, TurnCall
+from turnkeeper.models.messages import Command, Reply
+from turnkeeper.models.messages.protocol import (
+    Append,
+    CallTool,
+    Credential,
+    Emit,
+    End,
+    FollowUp,
+    History,
+    Start,
+    TurnCall,
+)
 from turnkeeper.runtime.launch.secrets import RedactedStream, Secrets
+from turnkeeper.supervision.actor import Ref
 
-C = TypeVar("C", bound=TurnCall[Any] | Inspect)
+if TYPE_CHECKING:
+    from turnkeeper._services.services import Services
+
+C = TypeVar("C", bound=Command[Any])
 
 PARALLEL_TOOLS = 32
+_SERVED_BY_SERVICES = frozenset((History, CallTool, Credential, FollowUp))
 
 
-class ServedRun:
-    """Every turn makes one, so all but `start` is a shared default or is made on first use."""
+class ServedRun(Run):
+    """Every turn makes one, so nearly all of it is a shared default or is made on first use."""
 
     secrets = Secrets()
     credentials: Mapping[str, str] = MappingProxyType({})
@@ -27,8 +44,29 @@ class ServedRun:
     """Aborted or over."""
     has_work = False
 
-    def __init__(self, start: Start) -> None:
-        self.start = start
+    def __init__(self, services: "Services", start: Start, router: Ref[Call]) -> None:
+        super().__init__(start, router)
+        self._services = services
+
+    def serve(self, call: TurnCall[Any], reply: Reply | None) -> None:
+        if type(call) is End and call.error:  # an agent's cached client may show the key of another turn
+            call = replace(call, error=self._services.redact(call.error))
+        if type(call) in _SERVED_BY_SERVICES:
+            if reply:
+                self._services.begin_call(self, call, reply)
+        elif self.secrets:
+            for redacted in self._screen(call):
+                super().serve(redacted, reply)
+        else:
+            super().serve(call, reply)
+
+    def resolve(self, done: Callable[[Exception | None], None]) -> bool:
+        return not self._services.begin_launch(self, done)
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        if self.has_work:
+            self._services.cancel_work(self)
 
     @cached_property
     def work(self) -> "set[asyncio.Task[object]]":
@@ -72,9 +110,9 @@ class ServedRun:
         raise Forbidden(f"provider {provider!r} is not bound to this turn; use turn.launch.provider")
 
     def redact(self, call: C) -> C:
-        return replace(self.secrets.redact(call), run=call.run) if self.secrets else call
+        return replace(self.secrets.redact(call), run=self.start.run) if self.secrets else call
 
-    def screen(self, call: TurnCall[Any]) -> list[TurnCall[Any]]:
+    def _screen(self, call: TurnCall[Any]) -> list[TurnCall[Any]]:
         """What the session is told in place of `call`. A notice may become none or two."""
         if isinstance(call, Emit):
             return [Emit(call.run, text)] if (text := self._stream.feed(call.text)) else []

@@ -13,11 +13,12 @@ from turnkeeper._services.callbacks import Callbacks, Overdue, Raised
 from turnkeeper._services.launch import Launcher
 from turnkeeper._services.run import ServedRun
 from turnkeeper._services.tools import ToolCalls, tools_by_name
+from turnkeeper.actors.mail import Call
 from turnkeeper.models.errors import Forbidden, InvalidArgument, TurnStopped, Unavailable
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages import Reply, commands
 from turnkeeper.models.messages.operations import ReadHistory
-from turnkeeper.models.messages.protocol import CallTool, Credential, End, FollowUp, History, Start, TurnCall
+from turnkeeper.models.messages.protocol import CallTool, Credential, FollowUp, History, Start, TurnCall
 from turnkeeper.models.records import Message, Principal
 from turnkeeper.models.rules.permissions import stricter
 from turnkeeper.models.rules.requests import planning
@@ -25,12 +26,12 @@ from turnkeeper.runtime.launch.config import Config, StrPath
 from turnkeeper.runtime.launch.resolver import Resolver
 from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.runtime.tools.tool import Tool
+from turnkeeper.supervision.actor import Ref
 from turnkeeper.supervision.log import log_failure
 
 AllowFollowUp = Callable[[str, str], bool]
 """Whether the agent of the first session may queue a message in the second."""
 
-_SERVED_HERE = frozenset((History, CallTool, Credential, FollowUp))
 _OVER = "this turn is over; return from the agent"
 
 
@@ -43,7 +44,7 @@ class ServiceOptions:
 
 
 class Services:
-    """`serve`, `launch`, `cancel` and `forget` are on every turn's path, so they do little unless there is a need."""
+    """Every turn passes through here, so it does little unless there is a need."""
 
     def __init__(self, options: ServiceOptions, limits: Limits) -> None:
         if options.allow_follow_up is not None and not callable(options.allow_follow_up):
@@ -53,8 +54,6 @@ class Services:
         self._launcher = Launcher(options.config, options.resolver, limits)
         self._allow_follow_up = options.allow_follow_up
         self._limits = limits
-        self._runs: dict[str, ServedRun] = {}
-        self._with_secrets: dict[str, ServedRun] = {}
         self._tasks: set[asyncio.Task[object]] = set()
         self.default_provider = self._launcher.config.default_provider
         self.default_model = self._launcher.config.model
@@ -78,40 +77,22 @@ class Services:
         if provider := changes.get("provider"):
             self._launcher.check_provider(provider)
 
-    def serve(self, call: TurnCall[Any], reply: Reply | None) -> None:
-        """The one way in for an agent's calls, on any thread."""
-        if type(call) is End and call.error:  # an agent's cached client may show the key of another turn
-            call = replace(call, error=self.redact(call.error))
-        if type(call) in _SERVED_HERE:
-            if reply:
-                self._bridge.post(self._begin_call, (call, reply))
-        elif run := self._with_secrets.get(call.run):
-            for redacted in run.screen(call):
-                self._caller.system.serve(redacted, reply)
-        else:
-            self._caller.system.serve(call, reply)
+    # For a `ServedRun`, on any thread
 
-    # A run's life, on the dispatcher's thread
+    def new_run(self, start: Start, router: Ref[Call]) -> ServedRun:
+        return ServedRun(self, replace(start, tools=self._specs) if self._specs else start, router)
 
-    def launch(self, start: Start, done: Callable[[Start | Exception], None]) -> None:
-        if self._specs:
-            start = replace(start, tools=self._specs)
-        run = self._runs[start.run] = ServedRun(start)
-        if self._launcher.configured or start.launch.project:
-            self._bridge.post(self._begin_launch, (run, done))
-        else:
-            done(start)
+    def begin_launch(self, run: ServedRun, done: Reply) -> bool:
+        """Whether the run has anything to resolve."""
+        if needed := bool(self._launcher.configured or run.start.launch.project):
+            self._bridge.post(lambda run: self._spawn(self._resolve(run), done, run.work), run)
+        return needed
 
-    def cancel(self, run: str) -> None:
-        if served := self._runs.get(run):
-            served.cancelled = True
-            if served.has_work:
-                self._bridge.post(lambda run: _cancel_all(run.work), served)
+    def begin_call(self, run: ServedRun, call: TurnCall[Any], reply: Reply) -> None:
+        self._bridge.post(self._begin_call, (run, call, reply))
 
-    def forget(self, run: str) -> None:
-        self.cancel(run)
-        self._runs.pop(run, None)
-        self._with_secrets.pop(run, None)
+    def cancel_work(self, run: ServedRun) -> None:
+        self._bridge.post(_cancel_all, run.work)
 
     # On the loop
 
@@ -121,14 +102,9 @@ class Services:
             await asyncio.wait(self._tasks)
         await self._callbacks.close(self._limits.abort_grace)
 
-    def _begin_launch(self, work: tuple[ServedRun, Reply]) -> None:
-        run, done = work
-        self._spawn(self._resolve(run), done, run.work)
-
-    def _begin_call(self, work: tuple[TurnCall[Any], Reply]) -> None:
-        call, reply = work
-        run = self._runs.get(call.run)
-        if run is None:
+    def _begin_call(self, work: tuple[ServedRun, TurnCall[Any], Reply]) -> None:
+        run, call, reply = work
+        if run.closed:
             reply(TurnStopped(_OVER))
             return
         waiting = run.work if isinstance(call, CallTool) else run.other_calls
@@ -144,21 +120,16 @@ class Services:
             task.add_done_callback(tasks.discard)
         task.add_done_callback(partial(_pass_on, reply))
 
-    async def _resolve(self, run: ServedRun) -> Start:
+    async def _resolve(self, run: ServedRun) -> None:
         run.check_going()
-        start = await self._launcher.resolve(run, self._callbacks)
-        if run.secrets:
-            self._with_secrets[start.run] = run
-            if run.cancelled:  # `forget` may have come first
-                self._with_secrets.pop(start.run, None)
+        await self._launcher.resolve(run, self._callbacks)
         run.check_going()
-        return start
 
     async def _answer(self, run: ServedRun, call: TurnCall[Any]) -> object:
         if isinstance(call, CallTool):
             return await self._tool_calls.call(run, call)
         if isinstance(call, History):
-            return await self._caller.ask("", ReadHistory(run.start.session_id, call.after), patient=True)
+            return await self._caller.ask(None, ReadHistory(run.start.session_id, call.after), expires=False)
         if isinstance(call, Credential):
             return run.credential(run.secrets.redact(call.provider))
         assert isinstance(call, FollowUp)
@@ -170,7 +141,7 @@ class Services:
         target = call.session_id or sender
         if target != sender:
             await self._check_allowed(sender, target)
-        session, turn = await self._caller.ask(sender, commands.Inspect(call.run), patient=True)
+        session, turn = await self._caller.ask(sender, commands.Inspect(call.run), expires=False)
         run.check_going()
         # Plan mode does not bind another session, so a person there must approve whatever would write.
         ceiling = "ask" if target != sender and planning(session, turn) else stricter(turn.permission, turn.ceiling)
@@ -183,7 +154,7 @@ class Services:
             hops=turn.hops + len(run.follow_ups) + 1,
             run=call.run if target == sender else None,
         )
-        message: Message = await self._caller.ask(target, submit, patient=True)
+        message = await self._caller.ask(target, submit, expires=False)
         run.follow_ups.add((target, message.id))
         return message
 

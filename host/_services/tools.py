@@ -20,6 +20,7 @@ from turnkeeper.models.errors import (
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.json_values import encode
 from turnkeeper.models.limits import Limits
+from turnkeeper.models.messages import Command, T
 from turnkeeper.models.messages.commands import Inspect
 from turnkeeper.models.messages.protocol import Append, Approve, CallTool
 from turnkeeper.models.rules.requests import planning
@@ -101,5 +102,5 @@ class ToolCalls:
         if not approved:
             raise Forbidden(f"tool {call.name!r} did not run: it was not approved")
 
-    async def _ask(self, run: ServedRun, command: Append | Approve | Inspect) -> Any:
-        return await self._caller.ask(run.start.session_id, run.redact(command), patient=True)
+    async def _ask(self, run: ServedRun, command: Command[T]) -> T:
+        return await self._caller.ask(run.start.session_id, run.redact(command), expires=False)

@@ -92,16 +92,17 @@ class Compact(CallerCommand[TurnInfo], frozen=True):
 
 
 class Wait(CallerCommand[Result | None], frozen=True):
-    """Answered with a `Result`, or with `None` if the message is not live, so the store must be read."""
+    """Answered with a `Result`, or with `None` if that must be read from the store."""
 
     needs = "viewer"
     id: str
 
 
 class Watch(CallerCommand[Any], frozen=True):
-    """Answered with the session as it stands, and its feed of events."""
+    """Answered with the session as it stands, and its feed of events, or just the feed if that has the cursor."""
 
     needs = "viewer"
+    after: str | None = None
 
 
 class AnswerRequest(CallerCommand[Request], frozen=True):

@@ -123,6 +123,10 @@ class ListOrphans(Query[list[str]], frozen=True):
     """The sessions whose unfinished work no living host answers for."""
 
 
+class Barrier(Query[None], frozen=True):
+    """Answered once all that was asked of the store before it has been."""
+
+
 class ListCommits(Query[dict[str, str]], frozen=True):
     """The last commit of each of these sessions that is stored."""
 
@@ -131,5 +135,5 @@ class ListCommits(Query[dict[str, str]], frozen=True):
 
 OPERATIONS: tuple[type[Operation[Any]], ...] = (
     *(Change, Load, FindMessages, FindTurn, FindRequest, ReadMessage, ReadTrace, ReadMessageResult),
-    *(ReadTurnResult, ReadTranscript, ReadHistory, ListSessions, ListOrphans, ListCommits),
+    *(ReadTurnResult, ReadTranscript, ReadHistory, ListSessions, ListOrphans, ListCommits, Barrier),
 )

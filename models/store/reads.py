@@ -285,4 +285,5 @@ _READERS: dict[type, Callable[[Connection, Any], object]] = {
     ops.ListSessions: list_sessions,
     ops.ListOrphans: list_orphans,
     ops.ListCommits: list_commits,
+    ops.Barrier: lambda connection, query: None,
 }

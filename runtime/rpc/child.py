@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from turnkeeper.models.messages import Reply
-from turnkeeper.runtime.rpc.connection import PROTOCOL, Handler, Peer, decode
+from turnkeeper.runtime.rpc.connection import PROTOCOL, Handler, RpcConnection, decode
 from turnkeeper.supervision.process import ChildUnusable, start_thread
 
 H = TypeVar("H", bound="Hello")
@@ -47,7 +47,7 @@ def mismatch(name: str, theirs: int, ours: int) -> ChildUnusable:
     )
 
 
-class HostConnection(Peer):
+class HostConnection(RpcConnection):
     """Takes stdin and stdout for the protocol, so that nothing else in this process or below it can touch them.
 
     Pings are answered on the reading thread, whatever the main thread does. `on_end` is called when the
@@ -78,15 +78,10 @@ class HostConnection(Peer):
             prepared = prepare(decode(params, kind))
         except Exception as error:
             reply(error)
-            self.finish()
+            self.hang_up()
             sys.exit(1)
         reply(Welcome(PROTOCOL, ping=True))
         return prepared
-
-    def finish(self) -> None:
-        """Send what waits, and hang up."""
-        self.invoke(self.halt)
-        self.dispatcher.stop()
 
     def on_deep_ping(self, reply: Reply) -> None:
         reply(None)

@@ -3,7 +3,7 @@
 import itertools
 import json
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache, partial
 from typing import IO, Any, Literal
@@ -24,9 +24,9 @@ from turnkeeper.models.errors import (
     storable,
 )
 from turnkeeper.models.limits import MIB
-from turnkeeper.models.messages import Reply
+from turnkeeper.models.messages import Reply, T
 from turnkeeper.runtime.rpc.frames import MAX_FRAME, FrameParser, Part, split
-from turnkeeper.supervision.actor import Actor, OnCrash
+from turnkeeper.supervision.actor import Actor, Mail, OnCrash
 from turnkeeper.supervision.dispatcher import Dispatcher
 from turnkeeper.supervision.process import ChildUnusable
 
@@ -116,40 +116,87 @@ def decode(raw: Raw, kind: Any) -> Any:
         raise InvalidArgument(f"a message does not fit the protocol: {describe(error)}") from None
 
 
-class Peer(Actor):
+class _Flush(Mail, frozen=True): ...
+
+
+class _WriterActor(Actor[_Request | _Answer | _Flush]):
+    """Its mailbox is what waits to be sent, and it writes each burst at once. `output` is closed when it stops."""
+
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        output: IO[bytes],
+        frames: Callable[[_Request | _Answer], Iterable[bytes]],
+        on_crash: OnCrash | None,
+    ) -> None:
+        super().__init__(dispatcher, on_crash)
+        self._output, self._frames = output, frames
+        self._burst = bytearray()
+
+    def on_receive(self, message: _Request | _Answer | _Flush) -> None:
+        if isinstance(message, _Flush):
+            return self._flush()
+        for frame in self._frames(message):
+            if not self._burst:
+                self.ref.tell(_Flush())  # behind the mail that is already queued, which joins this write
+            self._burst += frame
+            self._burst += b"\n"
+            if len(self._burst) >= WRITE_BYTES:
+                self._flush()
+        return None
+
+    def on_stop(self) -> None:
+        self._flush()
+        self._output.close()
+
+    def _flush(self) -> None:
+        unsent, self._burst = memoryview(self._burst), bytearray()
+        with suppress(BrokenPipeError):  # the other side is gone, which the reading thread will find
+            while unsent:
+                unsent = unsent[self._output.write(unsent) :]
+
+
+class RpcConnection:
     """One end of a connection. `call` and `notify` work on any thread and never block.
 
-    Its mailbox is what waits to be sent, and its dispatcher writes each burst at once. Another thread
-    lends itself to `listen`. `max_incoming` and `max_outgoing` bound what `part` frames may add up to.
+    A thread lends itself to `listen`. `max_incoming` and `max_outgoing` bound what `part` frames may add up to.
     """
 
     def __init__(self, handlers: Mapping[str, Handler], on_crash: OnCrash | None = None) -> None:
-        super().__init__(Dispatcher("writer"), on_crash)
+        self._on_crash = on_crash
         self.max_incoming: int | None = None
         self.max_outgoing: int | None = None
         self._handlers = {**handlers, "part": self._join_part}
         self._ids = itertools.count(1)
         self._pending: dict[Id, tuple[Any, Reply]] = {}
         self._failure: TurnkeeperError | None = None
-        self._burst = bytearray()
         self._parts = bytearray()
         self._answers_owed = self._answers_written = 0
         self._written = threading.Event()
 
     def connect(self, output: IO[bytes]) -> None:
-        """Begin to write to `output`, an unbuffered pipe that is closed when this actor stops."""
-        self._output = output
-        self.dispatcher.start()
+        """Begin to write to `output`, an unbuffered pipe that `hang_up` closes."""
+        self._dispatcher = Dispatcher("writer").start()
+        self._writer = _WriterActor.start(self._dispatcher, output, self._frames, self._on_crash)
+
+    def after_writing(self, function: Callable[[T], object], argument: T) -> None:
+        """Call `function` on the writer's thread, once all that waits to be sent has been taken up."""
+        self._dispatcher.post((function, argument))
+
+    def hang_up(self, timeout: float | None = None) -> None:
+        """Send what waits, and close the output."""
+        self._writer.stop(block=False)
+        self._dispatcher.stop(timeout)
 
     def call(self, method: str, params: object, returns: Any, reply: Reply) -> None:
         id = next(self._ids)
         self._pending[id] = returns, reply
-        self.tell(_Request(method, params, id))
+        self._writer.tell(_Request(method, params, id))
         if self._failure:  # checked afterwards, because the connection may be lost at any moment
             self.disconnect(self._failure)
 
     def notify(self, method: str, params: object) -> None:
-        self.tell(_Request(method, params))
+        self._writer.tell(_Request(method, params))
 
     def disconnect(self, error: TurnkeeperError) -> None:
         """Fail the calls in flight and all later ones, and ignore whatever else arrives."""
@@ -174,51 +221,31 @@ class Peer(Actor):
 
     # Writing
 
-    def on_receive(self, message: _Request | _Answer) -> None:
+    def _frames(self, message: _Request | _Answer) -> Iterable[bytes]:
+        """Called on the writer's thread."""
         if type(message) is _Answer:
             self._answers_written += 1
+            if self._answers_owed - self._answers_written < UNREAD_ANSWERS // 2 and not self._written.is_set():
+                self._written.set()
         try:
             data = encode(message)
             if self.max_outgoing and len(data) > self.max_outgoing:
                 raise TooLarge(f"a message takes more than {self.max_outgoing} bytes as JSON; shorten it")
         except TurnkeeperError as error:
             if isinstance(message, _Answer):
-                self._write(encode(_Answer(message.id, error=Fault.of(error))))
-            elif message.id is UNSET:
+                return (encode(_Answer(message.id, error=Fault.of(error))),)
+            if message.id is UNSET:
                 self.on_unsent(message.params, error)
             else:
                 self._settle(message.id, error)
-            return
-        if len(data) <= MAX_FRAME:
-            self._write(data)
-        else:
-            for part in split(data):
-                self._write(encode(_Request("part", part)))
-
-    def on_stop(self) -> None:
-        self._flush()
-        self._output.close()
-
-    def _write(self, frame: bytes) -> None:
-        burst = self._burst
-        if not burst:
-            self.invoke(self._flush)  # behind the mail that is already queued, which joins this write
-        burst += frame
-        burst += b"\n"
-        if len(burst) >= WRITE_BYTES:
-            self._flush()
-
-    def _flush(self) -> None:
-        unsent, self._burst = memoryview(self._burst), bytearray()
-        with suppress(BrokenPipeError):  # the other side is gone, which the reading thread will find
-            while unsent:
-                unsent = unsent[self._output.write(unsent) :]
-        if self._answers_owed - self._answers_written < UNREAD_ANSWERS and not self._written.is_set():
-            self._written.set()
+            return ()
+        return (data,) if len(data) <= MAX_FRAME else (encode(_Request("part", part)) for part in split(data))
 
     def _answer(self, id: Id, outcome: object) -> None:
         self._answers_owed += 1
-        self.tell(_Answer(id, error=Fault.of(outcome)) if isinstance(outcome, BaseException) else _Answer(id, outcome))
+        self._writer.tell(
+            _Answer(id, error=Fault.of(outcome)) if isinstance(outcome, BaseException) else _Answer(id, outcome)
+        )
 
     # Reading
 

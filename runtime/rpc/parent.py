@@ -8,7 +8,7 @@ from typing import Any
 
 from turnkeeper.models.errors import HostClosed, InvalidArgument, TurnkeeperError, Unavailable, Unsupported, describe
 from turnkeeper.runtime.rpc.child import Hello, Ping, Welcome, mismatch
-from turnkeeper.runtime.rpc.connection import PROTOCOL, Handler, Peer
+from turnkeeper.runtime.rpc.connection import PROTOCOL, Handler, RpcConnection
 from turnkeeper.supervision.actor import OnCrash
 from turnkeeper.supervision.log import log_failure
 from turnkeeper.supervision.process import (
@@ -24,7 +24,7 @@ from turnkeeper.supervision.process import (
 EXIT_PATIENCE = 1.0
 
 
-class ProcessActor(Peer):
+class ChildConnection(RpcConnection):
     """A `Child`. Making one blocks until the child has answered `hello`, or raises and leaves nothing behind.
 
     The start is abandoned as soon as `give_up()` is true. On `close` the child has `grace` seconds to exit by itself.
@@ -52,8 +52,13 @@ class ProcessActor(Peer):
         self._ping_is_out = False
         self._process = ChildProcess(program, self._died)
         self.pid = self._process.pid
-        self.connect(self._process.stdin)
-        self._reader = start_thread("reader", self._read)
+        try:
+            self.connect(self._process.stdin)
+            self._reader = start_thread("reader", self._read)
+        except BaseException:  # no thread could start
+            self._report_death = lambda _: None
+            self._process.close()
+            raise
         try:
             self._shake_hands(hello, start_timeout, give_up)
         except BaseException:
@@ -70,10 +75,10 @@ class ProcessActor(Peer):
     def close(self) -> None:
         self._report_death = lambda _: None
         self.notify("shutdown", {})
-        self.invoke(self.halt)
+        self._writer.stop(block=False)
         self._process.end(self._grace)
         self.disconnect(Unavailable(f"{self._name} was closed"))
-        self.dispatcher.stop(CALLBACK_PATIENCE)
+        self.hang_up(CALLBACK_PATIENCE)
         self._reader.join(CALLBACK_PATIENCE)
         self._process.close()
 

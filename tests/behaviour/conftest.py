@@ -33,10 +33,10 @@ def busy(idle, gate):
 
 
 @pytest.fixture
-def core(monkeypatch, open_host):
+def core(inject, open_host):
     """Makes the core of every host misbehave on request. It is mended before the hosts are closed."""
     core = FaultyCore()
-    monkeypatch.setattr("turnkeeper.actors.core.run_batch", core.run_batch)
+    inject(run_batch=core.run_batch)
     yield core
     core.mend()
 

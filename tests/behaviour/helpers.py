@@ -63,11 +63,6 @@ def await_child(host, name, state):
     return eventually(lambda: (child := host.status().children[name]).state == state and child, f"{name} {state}")
 
 
-def await_calls(host, count):
-    """Wait until the host owes `count` replies, so that calls made on other threads have surely arrived."""
-    eventually(lambda: len(host._inner._engine.system.router._commons.calls.all) == count, f"{count} calls")
-
-
 def hand_off(session, id):
     """Steer with a new message, and wait until the running turn holds it untaken."""
     session.submit(id, id=id, when_busy="steer")

@@ -6,7 +6,6 @@ from tests.behaviour.helpers import (
     NO_RESTARTS,
     PATIENCE,
     QUICK_RESTARTS,
-    await_calls,
     await_child,
     await_hold,
     background,
@@ -151,7 +150,7 @@ def test_a_wait_keeps_its_own_timeout_while_the_store_hangs(busy, core):
         busy.wait("A", 0.01)
 
 
-def test_sessions_that_write_together_share_a_commit(open_host, agent, core):
+def test_sessions_that_write_together_share_a_commit(spy, open_host, agent, core):
     host = open_host(agent)
     chats = [host.session(str(number)) for number in range(9)]
     for chat in chats:
@@ -159,7 +158,7 @@ def test_sessions_that_write_together_share_a_commit(open_host, agent, core):
     stall = core.stall("before", "admission")
     submits = [background(chat.submit, "A") for chat in chats]
     stall.reached()
-    await_calls(host, 9)
+    spy.await_calls(9)
     core.batches.clear()
     stall.release()
     assert {each.result(PATIENCE).state for each in submits} == {"accepted"}

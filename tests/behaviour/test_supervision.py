@@ -24,16 +24,12 @@ from tests.behaviour.helpers import (
 )
 from tests.support.waiting import eventually
 from turnkeeper import ChildStatus, InvalidArgument, Limits, RestartPolicy, RetryLater, StoreError, Unavailable
-from turnkeeper.actors.core import HostCoreActor
+from turnkeeper.actors.core.thread import Core
 from turnkeeper.models.errors import StoreUnusable
 from turnkeeper.supervision.budget import RestartBudget
 from turnkeeper.testing import kill_actor
 
 actors = pytest.mark.parametrize("actor", ["session", "delivery"])
-
-
-def loaded(host):
-    return set(host._inner._engine.system.router.sessions)
 
 
 def crash_core(host):
@@ -47,7 +43,7 @@ def refuse_to_start(monkeypatch, error):
     def refuse(*args, **kwargs):
         raise error
 
-    monkeypatch.setattr(HostCoreActor, "__init__", refuse)
+    monkeypatch.setattr(Core, "__init__", refuse)
 
 
 def test_the_default_budget_is_three_doubling_delays_in_any_two_minutes():
@@ -207,22 +203,22 @@ def test_a_session_comes_back_when_its_budget_does(open_host, agent, gate):
     assert status(host.session("chat"), "A") == "interrupted"
 
 
-def test_an_idle_session_is_unloaded_and_comes_back_whole(open_host, agent):
+def test_an_idle_session_is_unloaded_and_comes_back_whole(spy, open_host, agent):
     host = open_host(agent, limits=Limits(idle_unload=0.02))
     chat = host.session("chat")
     reply(chat, chat.submit("A").id)
     chat.pause()
     submit(chat, "BC")
     before = chat.snapshot()
-    eventually(lambda: not loaded(host))
+    eventually(lambda: not set(spy.loaded()))
     after = chat.snapshot()
     assert (after.queue, after.hold, after.last_turn) == (before.queue, before.hold, before.last_turn)
-    eventually(lambda: not loaded(host))
+    eventually(lambda: not set(spy.loaded()))
     chat.resume()
     assert (hold(chat), reply(chat, "C")) == (None, "echo: C")
 
 
-def test_a_session_that_something_depends_on_is_not_unloaded(open_host, agent, gate):
+def test_a_session_that_something_depends_on_is_not_unloaded(spy, open_host, agent, gate):
     host = open_host(agent, limits=Limits(idle_unload=0.02, running_turns=1))
     agent.fail("R", RetryLater(after=3600))
     submit(host.session("backoff"), "R")
@@ -232,27 +228,27 @@ def test_a_session_that_something_depends_on_is_not_unloaded(open_host, agent, g
     with host.session("watched").events() as events:
         next(events)
         host.session("idle").pause()
-        eventually(lambda: "idle" not in loaded(host))
-        assert loaded(host) == {"backoff", "running", "in line", "watched"}
+        eventually(lambda: "idle" not in set(spy.loaded()))
+        assert set(spy.loaded()) == {"backoff", "running", "in line", "watched"}
     gate.open()
-    eventually(lambda: loaded(host) == {"backoff"})
+    eventually(lambda: set(spy.loaded()) == {"backoff"})
     assert agent.seen == ["R", "A", "B"]
 
 
-def test_a_stream_that_is_closed_unread_keeps_no_session_loaded(open_host, agent):
+def test_a_stream_that_is_closed_unread_keeps_no_session_loaded(spy, open_host, agent):
     host = open_host(agent, limits=Limits(idle_unload=0.02))
     events = host.session("chat").events()
     host.session("chat").pause()
     events.close()
-    eventually(lambda: not loaded(host))
+    eventually(lambda: not set(spy.loaded()))
 
 
-def test_opening_loads_only_sessions_with_unfinished_work(open_host, agent, gate):
+def test_opening_loads_only_sessions_with_unfinished_work(spy, open_host, agent, gate):
     with open_host(agent) as host:
         reply(host.session("done"), host.session("done").submit("D").id)
         submit(host.session("cut"), "AB")
         gate.reached(PATIENCE)
         host.close(0)
     host = open_host(agent)
-    assert eventually(lambda: loaded(host)) == {"cut"}
+    assert eventually(lambda: set(spy.loaded())) == {"cut"}
     assert texts(host.session("done").transcript()) == ["D", "echo: D"]

@@ -18,7 +18,7 @@ from tests.behaviour.faults import FaultyCore
 from tests.support.puppet import ROOT
 from tests.support.waiting import PATIENCE
 from turnkeeper import Host, Limits
-from turnkeeper.actors import core
+from turnkeeper.testing import injected
 
 
 class Killed(Exception):
@@ -83,8 +83,8 @@ class _Inside:
         self._core = FaultyCore()
         if cut:
             self.cut(*cut)
-        core.run_batch = self._core.run_batch
-        self._host = Host(store, agent, **options)
+        with injected(run_batch=self._core.run_batch):
+            self._host = Host(store, agent, **options)
 
     def call(self, session_id, name, /, *args, **kwargs):
         return getattr(self._host.session(session_id), name)(*args, **kwargs)

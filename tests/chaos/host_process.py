@@ -16,8 +16,11 @@ import psutil
 from tests.chaos.rig import ROOT, Rig
 from tests.support.waiting import PATIENCE, eventually
 
-# The storm's own kills are logged as `Killed`, and the agent's planned failures with no traceback header.
-_UNPLANNED = re.compile(r"crashed: (?!Killed)|failed to stop|cleaned up|^Traceback|never retrieved|never awaited")
+# The storm's own kills are logged as `Killed`, or as a core whose process is `Unavailable`. The agent's planned failures
+# have no traceback header.
+_UNPLANNED = re.compile(
+    r"(?<!CoreActor )crashed: (?!Killed)|CoreActor crashed: (?!Killed|Unavailable)|failed to stop|cleaned up|^Traceback|never retrieved|never awaited"
+)
 
 
 class Breach(Exception):

@@ -13,9 +13,12 @@ from msgspec.structs import replace
 from tests.chaos.agent import RestlessAgent
 from tests.chaos.clients import SESSIONS, Client, Crowd
 from tests.chaos.ledger import Pen
+from tests.support.spy import Spy
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Host, Limits, RestartPolicy, Sidecar, Snapshot, Tool, TurnkeeperError
-from turnkeeper.testing import kill_actor
+from turnkeeper.actors.core.batcher import Batch
+from turnkeeper.actors.mail import Answered
+from turnkeeper.testing import injected, kill_actor
 
 ROOT = Path(__file__).parents[2]
 LEASE = 1.5
@@ -36,7 +39,9 @@ class Rig:
                 on_stderr=lambda line: print(line, file=sys.stderr),
                 heartbeat_timeout=HEARTBEAT_TIMEOUT,
             )
-        self.host = Host(
+        self._spy, self._has_sidecar = Spy(), sidecar
+        open_host = injected(dispatcher=self._spy.dispatcher)(Host)
+        self.host = open_host(
             store,
             agent,
             core=core,
@@ -46,7 +51,6 @@ class Rig:
             tools=[Tool(self._deploy, name="deploy")],
             restart=RestartPolicy(restarts, window=1, base_delay=0.005, max_delay=0.05),
         )
-        self._system = self.host._inner._engine.system
         self._crowd = Crowd(self.host, self._note, seed, CLIENTS)
         self._releaser = Client(self.host, self._note, seed)
         self._closing = threading.Event()
@@ -101,9 +105,9 @@ class Rig:
 
     def kill(self, actor, session=None):
         if session:
-            alive = session in self._system.router.sessions
+            alive = session in self._spy.loaded()
         else:
-            alive = actor in self._system.supervisors and self.host.status().children[actor].state == "running"
+            alive = (self._has_sidecar or actor != "sidecar") and self.host.status().children[actor].state == "running"
         if alive:
             kill_actor(self.host, actor, session)
         return alive
@@ -113,24 +117,25 @@ class Rig:
 
         With `host` the answer just never comes, and the caller is to kill the process.
         """
-        link = self._system.router._commons.link
-        deliver, struck, once = link._finish, threading.Event(), threading.Lock()
+        struck, once = threading.Event(), threading.Lock()
 
-        def intercept(answer):
-            batch, outcomes = answer
-            landed = [job.operation for job, outcome in zip(batch, outcomes, strict=False) if outcome is True]
-            if not (landed and batch is link._batch and once.acquire(blocking=False)):
-                return deliver(answer)
+        def intercept(actor, message, deliver):
+            landed = []
+            if isinstance(message, Answered) and isinstance(message.question, Batch):
+                outcomes = zip(message.question.operations, message.outcome, strict=True)
+                landed = [operation for operation, outcome in outcomes if outcome is True]
+            if not (landed and once.acquire(blocking=False)):
+                return deliver(message)
             if victim == "session":
                 kill_actor(self.host, "session", landed[0].session.id)
-                self._system.router.later(0.005, deliver, answer)
+                self._spy.sessions_thread.later(0.005, (deliver, message))
             elif victim == "core":
                 kill_actor(self.host, "core")
             return struck.set()
 
-        link._finish = intercept
+        self._spy.intercept = intercept
         struck.wait(1)
-        del link._finish
+        self._spy.intercept = None
         return not once.acquire(blocking=False)
 
     # What an application does
@@ -149,8 +154,8 @@ class Rig:
 
     def _revive_children(self):
         while not self._closing.wait(0.1):
-            for name, supervisor in self._system.supervisors.items():
-                if supervisor._status.state == "failed":
+            for name, child in self.host.status().children.items():
+                if child.state == "failed":
                     with contextlib.suppress(TurnkeeperError):
                         self.host.restart(name)
 

@@ -8,9 +8,9 @@ import pytest
 from tests.support.puppet import Puppet
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Limits, OutcomeUnknown, TurnStopped, Unavailable
-from turnkeeper.actors import core
 from turnkeeper.models.errors import StoreAway
 from turnkeeper.models.messages.operations import Change
+from turnkeeper.models.store.batch import run_batch
 from turnkeeper.testing import ScriptedAgent
 
 
@@ -83,22 +83,23 @@ def test_each_host_has_two_connections_and_dropping_them_spends_no_restart(own_s
     assert host.status().children["core"].restarts == 0
 
 
-def test_a_commit_whose_answer_is_lost_lands_once_though_others_wrote_since(monkeypatch, open_host):
+def test_a_commit_whose_answer_is_lost_lands_once_though_others_wrote_since(inject, open_host):
     agent = ScriptedAgent()
-    here, there = (open_host(agent).session("chat") for _ in range(2))
-    here.pause()
-    a, _, _ = (here.submit(text) for text in "ABC")
-    real, landed, overtaken = core.run_batch, threading.Event(), threading.Event()
+    there = open_host(agent).session("chat")
+    there.pause()
+    a, _, _ = (there.submit(text) for text in "ABC")
+    landed, overtaken = threading.Event(), threading.Event()
 
     def lose_the_first_answer(connection, batch):
-        outcomes = real(connection, batch)
+        outcomes = run_batch(connection, batch)
         if landed.is_set() or not any(isinstance(operation, Change) for operation in batch):
             return outcomes
         landed.set()
         assert overtaken.wait(PATIENCE)
         return [StoreAway("lost")] * len(batch)
 
-    monkeypatch.setattr(core, "run_batch", lose_the_first_answer)
+    inject(run_batch=lose_the_first_answer)
+    here = open_host(agent).session("chat")
     mover = threading.Thread(target=here.move, args=(a.id, "down"))
     mover.start()
     assert landed.wait(PATIENCE)

@@ -10,8 +10,8 @@ import pytest
 from tests.support.puppet import ROOT, Puppet
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Limits, TurnStopped
-from turnkeeper.actors import core
 from turnkeeper.models.messages.operations import Change
+from turnkeeper.models.store.batch import run_batch
 from turnkeeper.testing import ScriptedAgent, kill_actor
 
 LEASE = 2.0
@@ -122,7 +122,7 @@ def test_a_host_that_closes_hands_over_without_waiting_for_its_lease(open_host):
     assert staying.session("chat").wait(a.id, PATIENCE).turn.status == "interrupted"
 
 
-def test_a_rebuilt_actor_that_another_host_overtakes_does_not_start_its_run_again(monkeypatch, open_host):
+def test_a_rebuilt_actor_that_another_host_overtakes_does_not_start_its_run_again(inject, open_host):
     agent = ScriptedAgent()
     gate = agent.hold("A")
     starts = []
@@ -131,18 +131,20 @@ def test_a_rebuilt_actor_that_another_host_overtakes_does_not_start_its_run_agai
         starts.append(turn.id)
         await agent(turn)
 
-    here, there = open_host(counted), open_host(counted)
-    a = here.session("chat").submit("A")
-    gate.reached()
-    real, overtaken = core.run_batch, threading.Event()
+    there = open_host(counted)
+    killed, overtaken = threading.Event(), threading.Event()
 
     def overtake_the_recovery(connection, batch):
-        if not overtaken.is_set() and any(isinstance(operation, Change) for operation in batch):
+        if killed.is_set() and not overtaken.is_set() and any(isinstance(operation, Change) for operation in batch):
             overtaken.set()
             there.session("chat").pause()
-        return real(connection, batch)
+        return run_batch(connection, batch)
 
-    monkeypatch.setattr(core, "run_batch", overtake_the_recovery)
+    inject(run_batch=overtake_the_recovery)
+    here = open_host(counted)
+    a = here.session("chat").submit("A")
+    gate.reached()
+    killed.set()
     kill_actor(here, "session", "chat")
     assert here.session("chat").wait(a.id, PATIENCE).turn.status == "interrupted"
     assert overtaken.is_set()

@@ -1,5 +1,6 @@
 """Two peers over real pipes."""
 
+import io
 import os
 import threading
 from concurrent.futures import Future
@@ -13,7 +14,7 @@ from tests.sidecar.wire import frame
 from tests.support.waiting import PATIENCE
 from turnkeeper import Conflict, InvalidArgument, TooLarge, Unavailable, Unsupported
 from turnkeeper.models.errors import StoreAway, StoreUnusable
-from turnkeeper.runtime.rpc.connection import Peer, decode
+from turnkeeper.runtime.rpc.connection import RpcConnection, decode
 from turnkeeper.supervision.process import ChildUnusable
 
 
@@ -22,7 +23,7 @@ def connect():
     peers, threads = [], []
 
     def connect(handlers):
-        near, far = Peer({}), Peer(handlers)
+        near, far = RpcConnection({}), RpcConnection(handlers)
         for writer, reader in ((near, far), (far, near)):
             source, sink = os.pipe()
             writer.connect(open(sink, "wb", 0))  # noqa: SIM115
@@ -37,8 +38,7 @@ def connect():
 
     yield connect
     for peer in peers:
-        peer.invoke(peer.halt)
-        peer.dispatcher.stop()
+        peer.hang_up()
     for thread in threads:
         thread.join()
 
@@ -110,7 +110,9 @@ near_misses = st.dictionaries(st.sampled_from(["id", "method", "params", "result
 @given(st.lists(st.binary(max_size=30) | near_misses.map(lambda fields: frame(**fields)), max_size=4))
 def test_no_noise_keeps_the_next_message_from_arriving(noise):
     heard = []
-    peer = Peer({"last": lambda params, _: heard.append(decode(params, str))})
+    peer = RpcConnection({"last": lambda params, _: heard.append(decode(params, str))})
     chunks = iter([*filter(None, noise), b"\n" + frame(method="last", params="word"), b""])
+    peer.connect(io.BytesIO())
     peer.listen(lambda _: next(chunks))
+    peer.hang_up()
     assert heard == ["word"]

@@ -11,8 +11,12 @@ from tests.sidecar.common import AWKWARD, QUICK, child, restarted
 from tests.sidecar.wire import frame
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Limits
+from turnkeeper.actors.mail import Call
+from turnkeeper.actors.router.actor import RouterActor
 from turnkeeper.models.limits import MIB
-from turnkeeper.models.messages.protocol import History, Offered, Renew
+from turnkeeper.models.messages.commands import Submit
+from turnkeeper.models.messages.operations import ReadHistory
+from turnkeeper.models.messages.protocol import Offered, Renew
 from turnkeeper.runtime.rpc.frames import MAX_FRAME
 from turnkeeper.testing import kill_actor
 
@@ -190,18 +194,8 @@ def flood(line, data, times):
     return thread, len(written)
 
 
-@contextlib.contextmanager
-def lagging(scene):
-    lag = threading.Event()
-    scene.host._inner._engine.system.router.invoke(lag.wait)
-    try:
-        yield
-    finally:
-        lag.set()
-
-
-def test_a_child_is_held_back_while_the_sessions_lag(scene):
-    with lagging(scene):
+def test_a_child_is_held_back_while_the_sessions_lag(spy, scene):
+    with spy.lagging():
         thread, written = flood(scene.line, frame(method="emit", params={"run": scene.run, "text": "x" * 9999}), 500)
     thread.join()
     scene.line.finish(scene.run, "")
@@ -220,21 +214,22 @@ def test_a_child_that_reads_no_answers_is_held_back_and_holds_up_nobody(scene):
     assert scene.result().reply == "caught up"
 
 
-def spy_on_calls(scene):
-    """The type of each call that the sidecar's actor lets through from now on."""
-    actor, passed = runtime_of(scene), []
-    serve = actor._serve
-    actor._serve = lambda call, reply: (passed.append(type(call)), serve(call, reply))
+def spy_on_calls(spy):
+    """The type of each call that reaches the router from now on."""
+    passed = []
+
+    def note(actor, message, deliver):
+        if isinstance(actor, RouterActor) and isinstance(message, Call):
+            passed.append(type(message.command))
+        deliver(message)
+
+    spy.intercept = note
     return passed
 
 
-def runtime_of(scene):
-    return scene.host._inner._engine.system.router._commons.runtime
-
-
-def test_steering_notices_count_only_once_for_each_offer(wire, open_host):
+def test_steering_notices_count_only_once_for_each_offer(spy, wire, open_host):
     scene = Scene(wire, open_host, limits=Limits(offer_timeout=PATIENCE))
-    passed = spy_on_calls(scene)
+    passed = spy_on_calls(spy)
 
     def repeat(method, **params):
         scene.line.write(frame(method=method, params={"run": scene.run, **params}) * 100)
@@ -242,26 +237,28 @@ def test_steering_notices_count_only_once_for_each_offer(wire, open_host):
 
     repeat("renew")
     repeat("offered", message_id="unknown", accepted=True)
+    spy.sessions_thread.flush()
     assert passed == []
     steer = scene.chat.submit("S", when_busy="steer")
     scene.line.order("offer")
-    with lagging(scene):
+    with spy.lagging():
         repeat("offered", message_id=steer.id, accepted=True)
         repeat("renew")
-    assert passed == [Offered, Renew]
+    spy.sessions_thread.flush()
+    assert passed == [Submit, Offered, Renew]
     assert [message["text"] for message in scene.line.call("take", run=scene.run, seen=1)["result"]] == ["S"]
 
 
-def test_pages_of_history_are_not_read_faster_than_the_child_takes_them(wire, open_host):
+def test_pages_of_history_are_not_read_faster_than_the_child_takes_them(spy, wire, open_host):
     scene = Scene(wire, open_host, limits=Limits(pending_calls=50))
     scene.line.call("record", run=scene.run, role="assistant", text="x" * 300_000)  # more than a pipe holds
-    passed = spy_on_calls(scene)
+    passed = spy_on_calls(spy)
     scene.line.reading.clear()
     for id in range(100):
         scene.line.send(id=id, method="history", params={"run": scene.run})
     scene.line.notify("emit", run=scene.run, text="all were read")
     eventually(lambda: scene.chat.snapshot().reply)
-    assert passed.count(History) <= 3
+    assert passed.count(ReadHistory) <= 3
     scene.line.reading.set()
     answers = [scene.line.next(lambda message: "id" in message) for _ in range(100)]
     refusals = [answer["error"]["message"] for answer in answers if "error" in answer]
@@ -269,8 +266,8 @@ def test_pages_of_history_are_not_read_faster_than_the_child_takes_them(wire, op
     assert all(len(answer["result"]) == 2 for answer in answers if "result" in answer)
 
 
-def test_a_run_that_never_ends_after_its_abort_is_forgotten(wire, open_host):
+def test_a_run_that_never_ends_after_its_abort_is_refused(wire, open_host):
     scene = Scene(wire, open_host, limits=Limits(abort_grace=0.05))
     scene.chat.abort()
     assert scene.result().turn.status == "aborted"
-    eventually(lambda: not runtime_of(scene)._runs)
+    assert scene.line.call("history", run=scene.run)["error"]["data"]["code"] == "turn_stopped"

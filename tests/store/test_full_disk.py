@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.behaviour.faults import FaultyCore
-from tests.behaviour.helpers import PATIENCE, await_calls, background, queued, reply, submit
+from tests.behaviour.helpers import PATIENCE, background, queued, reply, submit
 from tests.behaviour.victim import Victim
 from tests.support.puppet import Puppet
 from turnkeeper import Host, Inspector, Limits, StoreError
@@ -64,9 +64,9 @@ def test_a_turn_waits_for_room_and_loses_nothing(victim, puppet):
     assert (reply(chat, a.id), reply(chat, "B")) == ("kept", "echo: B")
 
 
-def test_a_change_that_does_not_fit_fails_no_other_in_its_commit(path, monkeypatch):
+def test_a_change_that_does_not_fit_fails_no_other_in_its_commit(path, inject, spy):
     core = FaultyCore()
-    monkeypatch.setattr("turnkeeper.actors.core.run_batch", core.run_batch)
+    inject(run_batch=core.run_batch)
     core.trap("before", "any", lambda connection: connection.execute("PRAGMA max_page_count = 100"))
     with Host(path, ScriptedAgent()) as host:
         chats = [host.session(str(number)) for number in range(6)]
@@ -77,7 +77,7 @@ def test_a_change_that_does_not_fit_fails_no_other_in_its_commit(path, monkeypat
         submits = [background(chats[0].submit, texts[0])]
         stall.reached()
         submits += [background(chat.submit, text) for chat, text in zip(chats[1:], texts[1:], strict=True)]
-        await_calls(host, 6)
+        spy.await_calls(6)
         stall.release()
         assert "full" in str(submits.pop(2).exception(PATIENCE))
         assert [each.result(PATIENCE).state for each in submits] == ["accepted"] * 5

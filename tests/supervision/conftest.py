@@ -6,14 +6,17 @@ from turnkeeper.supervision.dispatcher import Dispatcher
 class ManualDispatcher(Dispatcher):
     """Runs only when it is told to, on a clock that only the test moves."""
 
-    now = 0.0
+    time = 0.0
 
     def __init__(self):
-        super().__init__("test", lambda: self.now)
+        super().__init__("test")
+
+    def clock(self):
+        return self.time
 
     def advance(self, seconds=0.0):
         self.run_pending()
-        self.now += seconds
+        self.time += seconds
         self.run_pending()
 
 

@@ -1,86 +1,89 @@
 import asyncio
+from types import SimpleNamespace
 
 import pykka
 import pytest
 
-from turnkeeper.supervision.actor import Actor, Killed
+from turnkeeper.supervision.actor import Actor, Crash, Killed
 
 
 class Recorder(Actor):
-    def __init__(self, dispatcher):
-        self.seen, self.crashes = [], []
-        super().__init__(dispatcher, self.crashes.append)
-
-    def on_start(self):
-        self.seen.append("started")
+    def __init__(self, dispatcher, log):
+        super().__init__(dispatcher, log.crashes.append)
+        self._log = log
 
     def on_receive(self, message):
         if isinstance(message, BaseException):
             raise message
-        self.seen.append(message)
-        return len(self.seen)
+        if message == "set a timer":
+            self.later(1, "timer")
+        self._log.seen.append(message)
+        return len(self._log.seen)
+
+    def on_dead_letter(self, message):
+        self._log.dead_letters.append(message)
 
     def on_stop(self):
-        self.seen.append("stopped")
+        self._log.seen.append("stopped")
+        if "fail to stop" in self._log.seen:
+            raise OSError
 
 
-def test_every_way_of_sending_shares_one_order(dispatcher):
-    reference = Recorder.start(dispatcher)
-    actor = Recorder(dispatcher).spawn()
-    actor.tell("told")
-    actor.invoke(actor.seen.append, "invoked")
-    actor.actor_ref.tell("through the reference")
-    answer = actor.actor_ref.ask("asked", block=False)
-    dispatcher.advance()
-    assert actor.seen == ["started", "told", "invoked", "through the reference", "asked"]
-    assert answer.get(timeout=0) == 5
-    assert reference.is_alive() and reference not in pykka.ActorRegistry.get_all()
+@pytest.fixture
+def start(dispatcher):
+    def start():
+        log = SimpleNamespace(seen=[], crashes=[], dead_letters=[])
+        return Recorder.start(dispatcher, log), log
+
+    return start
+
+
+def test_telling_and_asking_share_one_order(start, dispatcher):
+    actor, log = start()
+    actor.tell("set a timer")
+    answer = actor.ask("asked", block=False)
+    dispatcher.advance(1)
+    assert (log.seen, answer.get(timeout=0)) == (["set a timer", "asked", "timer"], 2)
+    assert isinstance(actor, pykka.ActorRef) and actor not in pykka.ActorRegistry.get_all()
 
 
 @pytest.mark.parametrize("error", [ValueError(), asyncio.CancelledError(), SystemExit()], ids=repr)
-def test_any_exception_ends_that_actor_alone_and_drops_its_mail(dispatcher, error):
-    victim, neighbour = Recorder(dispatcher), Recorder(dispatcher)
-    victim.later(1, victim.seen.append, "timer")
-    for message in ("before", error, "after"):
+def test_any_exception_ends_that_actor_alone_and_makes_its_mail_dead_letters(start, dispatcher, error):
+    (victim, log), (neighbour, neighbours_log) = start(), start()
+    for message in ("before", error, "in the mailbox"):
         victim.tell(message)
-    unanswered = victim.actor_ref.ask("asked", block=False)
+    unanswered = victim.ask("asked", block=False)
     neighbour.tell("fine")
-    dispatcher.advance(1)
-    assert (victim.seen, victim.crashes, neighbour.seen) == (["before", "stopped"], [error], ["fine"])
-    assert not victim.actor_ref.is_alive()
+    dispatcher.advance()
+    victim.tell("too late")
+    dispatcher.advance()
+    assert (log.seen, log.crashes, neighbours_log.seen) == (["before", "stopped"], [error], ["fine"])
+    assert (log.dead_letters, victim.is_alive()) == (["in the mailbox", "too late"], False)
     with pytest.raises(pykka.ActorDeadError):
         unanswered.get(timeout=0)
 
 
-def test_a_failed_ask_is_the_askers_problem(dispatcher):
-    actor = Recorder(dispatcher)
-    answer = actor.actor_ref.ask(ValueError("bad question"), block=False)
+def test_a_failed_ask_is_the_askers_problem(start, dispatcher):
+    actor, _ = start()
+    answer = actor.ask(ValueError("bad question"), block=False)
     dispatcher.advance()
     with pytest.raises(ValueError, match="bad question"):
         answer.get(timeout=0)
-    assert actor.actor_ref.is_alive()
+    assert actor.is_alive()
 
 
-def test_kill_comes_after_present_mail_and_is_reported_once(dispatcher):
-    actor = Recorder(dispatcher)
-    actor.tell("mail")
-    actor.kill()
-    actor.kill()
+@pytest.mark.parametrize("mail", ["mail", "fail to stop"])
+def test_a_crash_comes_after_present_mail_and_is_reported_once(start, dispatcher, mail):
+    actor, log = start()
+    for message in (mail, Crash(Killed()), Crash(Killed())):
+        actor.tell(message)
     dispatcher.advance()
-    assert (actor.seen, list(map(type, actor.crashes))) == (["mail", "stopped"], [Killed])
+    assert (log.seen, list(map(type, log.crashes))) == ([mail, "stopped"], [Killed])
 
 
-def test_a_crash_is_reported_even_if_stopping_fails_too(dispatcher):
-    actor = Recorder(dispatcher)
-    actor.on_stop = lambda: 1 / 0
-    actor.kill()
+def test_a_stop_is_no_crash(start, dispatcher):
+    actor, log = start()
+    actor.stop(block=False)
+    actor.stop(block=False)
     dispatcher.advance()
-    assert list(map(type, actor.crashes)) == [Killed]
-
-
-def test_a_stop_is_no_crash(dispatcher):
-    actor = Recorder(dispatcher)
-    actor.actor_ref.stop(block=False)
-    dispatcher.advance()
-    actor.halt()
-    assert (actor.seen, actor.crashes) == (["stopped"], [])
+    assert (log.seen, log.crashes) == (["stopped"], [])

@@ -1,8 +1,10 @@
+import gc
+import sys
 import threading
 import weakref
 
 from tests.support.waiting import PATIENCE, eventually
-from turnkeeper.supervision.dispatcher import Dispatcher
+from turnkeeper.supervision.dispatcher import Dispatcher, Timer
 
 
 def test_timers_fire_when_due_in_order_and_cancelled_ones_never(dispatcher):
@@ -21,9 +23,10 @@ def test_timers_fire_when_due_in_order_and_cancelled_ones_never(dispatcher):
 def test_cancelled_timers_do_not_pile_up(dispatcher):
     fired = []
     dispatcher.later(1, (fired.append, "kept"))
+    alive = sum(type(each) is Timer for each in gc.get_objects())
     for _ in range(10_000):
         dispatcher.later(3600, (fired.append, "cancelled")).cancel()
-    assert len(dispatcher._timers) < 1000
+    assert sum(type(each) is Timer for each in gc.get_objects()) - alive < 1000
     dispatcher.advance(3600)
     assert fired == ["kept"]
 
@@ -38,11 +41,21 @@ def test_stop_runs_what_was_posted_in_order_and_ends_the_thread():
     assert seen == list(range(1000))
 
 
+def test_a_task_that_raises_is_reported_and_the_rest_run():
+    dispatcher, seen = Dispatcher("test").start(), []
+    dispatcher.on_failure = lambda error: seen.append(type(error))
+    dispatcher.post((sys.exit, 1))
+    dispatcher.post((seen.append, "next"))
+    dispatcher.stop()
+    assert seen == [SystemExit, "next"]
+
+
 def test_endless_mail_does_not_starve_a_timer():
     dispatcher, fired = Dispatcher("test"), threading.Event()
 
     def again(_):
-        dispatcher.post((again, None))
+        if not fired.is_set():
+            dispatcher.post((again, None))
 
     dispatcher.later(0.01, (threading.Event.set, fired))
     again(None)

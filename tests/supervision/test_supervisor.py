@@ -1,9 +1,12 @@
 """The restart policy, on a clock that the test moves."""
 
+from concurrent.futures import Future
+
 import pytest
 
 from turnkeeper import RestartPolicy, Unavailable
-from turnkeeper.supervision.supervisor import SupervisorActor
+from turnkeeper.supervision.actor import Crash
+from turnkeeper.supervision.supervisor import Open, Revive, StopRestarting, SupervisorActor
 
 
 class Hopeless(Exception):
@@ -28,18 +31,17 @@ class Family:
         self.dispatcher = dispatcher
         self.children, self.attached, self.reports, self.starts = [], [], [], []
         self.start_error = None
-        self.supervisor = SupervisorActor(
+        self.supervisor = SupervisorActor.start(
             dispatcher,
             "child",
             RestartPolicy(**policy),
             start=self._start,
-            after_restart=self.attached.append,
             is_unrecoverable=lambda error: isinstance(error, Hopeless),
-            sink=self.reports.append,
+            report=self._report,
         )
 
     def open(self):
-        opened = self.supervisor.open(self.attached.append)
+        self.supervisor.tell(Open(opened := Future()))
         self.dispatcher.advance()
         opened.result(0)
         return self
@@ -50,7 +52,7 @@ class Family:
 
     def delay(self):
         """Crash the child, and return how long its restart took, or `None` if there was none."""
-        began = self.dispatcher.now
+        began = self.dispatcher.time
         self.crash()
         self.wait()
         return None if self.state == "failed" else self.starts[-1] - began
@@ -61,11 +63,16 @@ class Family:
 
     @property
     def state(self):
-        return self.supervisor.status().state
+        return self.reports[-1].state
+
+    def _report(self, status, child):
+        self.reports.append(status)
+        if child:
+            self.attached.append(child)
 
     def _start(self, on_crash):
         assert all(child.closed for child in self.children), "two children would be alive at once"
-        self.starts.append(self.dispatcher.now)
+        self.starts.append(self.dispatcher.time)
         if self.start_error:
             raise self.start_error
         self.children.append(Child(len(self.starts), on_crash))
@@ -80,9 +87,9 @@ def family(dispatcher):
 def test_three_restarts_with_doubling_delays_and_then_failed(family, dispatcher):
     assert [family.delay() for _ in range(4)] == [0.5, 1, 2, None]
     dispatcher.advance(3600)
-    status = family.supervisor.status()
+    status = family.reports[-1]
     assert (status.state, status.restarts, status.pid, status.error) == ("failed", 3, None, "it crashed")
-    assert [report.state for report in family.reports] == ["restarting", "running"] * 3 + ["failed"]
+    assert [report.state for report in family.reports] == ["running", "restarting"] * 3 + ["running", "failed"]
     assert family.attached == family.children and family.children[-1].closed
 
 
@@ -103,7 +110,7 @@ def test_a_failed_start_spends_budget_too(family):
     family.start_error = OSError("no memory")
     assert family.delay() is None
     assert family.starts == [0, 0.5, 1.5, 3.5]
-    assert family.supervisor.status().error == "OSError: no memory"
+    assert family.reports[-1].error == "OSError: no memory"
 
 
 def test_a_first_start_is_not_tried_again(dispatcher):
@@ -132,15 +139,15 @@ def test_a_death_counts_once_and_only_for_the_present_child(family):
 
 
 def test_reviving_gives_a_failed_child_a_fresh_budget_and_leaves_others_alone(family, dispatcher):
-    family.supervisor.revive()
+    family.supervisor.tell(Revive(Future()))
     dispatcher.advance()
     assert family.starts == [0]
     while family.delay():
         pass
-    family.supervisor.revive()
+    family.supervisor.tell(Revive(Future()))
     dispatcher.advance()
-    status = family.supervisor.status()
-    assert (status.state, status.pid, status.memory) == ("running", 5, 1000)
+    status = family.reports[-1]
+    assert (status.state, status.pid) == ("running", 5)
     assert [family.delay() for _ in range(4)] == [0.5, 1, 2, None]
 
 
@@ -148,17 +155,25 @@ def test_reviving_gives_a_failed_child_a_fresh_budget_and_leaves_others_alone(fa
 def test_nothing_restarts_during_shutdown(family, dispatcher, crash_first):
     if crash_first:
         family.crash()
-    family.supervisor.stop_restarting()
+    family.supervisor.tell(StopRestarting())
     family.crash()
     dispatcher.advance(3600)
     assert family.starts == [0]
 
 
-def test_closing_ends_the_child_before_what_follows(family, dispatcher):
-    closed = []
-    family.supervisor.close(then=lambda: closed.append(family.children[0].closed))
+def test_the_child_stops_with_its_supervisor(family, dispatcher):
+    family.supervisor.stop(block=False)
     dispatcher.advance()
-    assert closed == [True]
+    assert family.children[0].closed
+
+
+def test_a_supervisor_that_crashes_ends_its_child_and_says_so(family, dispatcher):
+    family.supervisor.tell(Crash(MemoryError()))
+    family.supervisor.tell(Revive(revived := Future()))
+    dispatcher.advance()
+    assert (family.state, family.children[0].closed) == ("failed", True)
+    assert "supervisor crashed" in family.reports[-1].error
+    assert isinstance(revived.exception(0), Unavailable)
 
 
 def test_a_child_that_cannot_be_cleaned_up_is_still_replaced(family):

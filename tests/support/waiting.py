@@ -1,6 +1,7 @@
+import os
 import time
 
-PATIENCE = 30.0
+PATIENCE = float(os.environ.get("TURNKEEPER_TEST_PATIENCE", 30))
 """How long a test waits for something that must happen. It is no claim about speed."""
 
 

@@ -1,9 +1,12 @@
 """An ACP agent's process, kept alive by the supervisor and the clean-up that a sidecar has."""
 
 import asyncio
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+
+from msgspec.structs import replace
 
 from turnkeeper.agents.acp._client import AgentClient, refusal
 from turnkeeper.agents.acp._transport import LineTransport
@@ -14,7 +17,7 @@ from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.supervision.actor import OnCrash
 from turnkeeper.supervision.dispatcher import Dispatcher
 from turnkeeper.supervision.process import ChildProcess, ChildUnusable, Program
-from turnkeeper.supervision.supervisor import SupervisorActor
+from turnkeeper.supervision.supervisor import Open, Revive, SupervisorActor
 
 # How long an agent gets to save its sessions and exit.
 EXIT_GRACE = 2.0
@@ -94,18 +97,20 @@ class SupervisedAgent:
         self._failure: str | None = None
         self._failed_at = 0.0
         self._refused: set[str] = set()
-        self._supervisor: SupervisorActor[AgentProcess] = SupervisorActor(
-            Dispatcher("acp-supervisor").start(),
+        self._reported: tuple[ChildStatus, AgentProcess | None] = ChildStatus("ACP agent", "restarting"), None
+        self._dispatcher = Dispatcher("acp-supervisor").start()
+        self._supervisor = SupervisorActor.start(
+            self._dispatcher,
             "ACP agent",
             options.restart,
             start=partial(AgentProcess, options, self._bridge, self._closing),
-            after_restart=partial(self._bridge.post, self._attach),
             is_unrecoverable=lambda error: isinstance(error, ChildUnusable | Unsupported),
-            sink=partial(self._bridge.post, self._note),
+            report=self._report,
         )
 
     def status(self) -> ChildStatus:
-        return self._supervisor.status()
+        status, process = self._reported
+        return replace(status, memory=process.memory() if process else None)
 
     async def client(self, turn_id: str) -> AgentClient:
         """The connection to a live process, once there is one."""
@@ -116,7 +121,7 @@ class SupervisedAgent:
         ):
             self._failure = None
             self._refused.clear()
-            self._supervisor.revive()
+            self._supervisor.tell(Revive(Future()))
         while not (self._client and self._client.transport.alive):
             if self._failure:
                 self._refused.add(turn_id)
@@ -125,26 +130,27 @@ class SupervisedAgent:
         return self._client
 
     async def close(self) -> None:
-        self._supervisor.stop_restarting()
+        self._supervisor.stop(block=False)
         self._closing.set_result(None)
-        await asyncio.to_thread(self._supervisor.close)
+        await asyncio.to_thread(self._dispatcher.stop)
 
     async def _open(self) -> None:
         """A first start that fails is the waiting turns' error, and the next turn tries again."""
         if self._opening is None or (self._opening.done() and self._opening.exception()):
-            self._opening = asyncio.wrap_future(self._supervisor.open(partial(self._bridge.post, self._attach)))
+            self._supervisor.tell(Open(opened := Future[None]()))
+            self._opening = asyncio.wrap_future(opened)
             self._opening.add_done_callback(asyncio.Future.exception)  # those turns may be over by then
         await asyncio.shield(self._opening)
 
-    def _attach(self, process: AgentProcess) -> None:
-        self._client = process.client
-        self._wake()
+    def _report(self, status: ChildStatus, process: AgentProcess | None) -> None:
+        self._reported = status, process
+        self._bridge.post(self._note, self._reported)
 
-    def _note(self, status: ChildStatus) -> None:
-        if status.state == "failed":
+    def _note(self, reported: tuple[ChildStatus, AgentProcess | None]) -> None:
+        status, process = reported
+        if process:
+            self._client = process.client
+        elif status.state == "failed":
             self._failure, self._failed_at = status.error, self.loop.time()
-            self._wake()
-
-    def _wake(self) -> None:
         self._changed.set()
         self._changed.clear()

@@ -1,4 +1,4 @@
-"""Host-core as a child process: the host's end, and the child's `main`."""
+"""The core as a child process: the host's end, and the child's `main`."""
 
 import os
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from turnkeeper.actors.core.thread import Core
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages import Reply, answer_type
@@ -20,8 +21,9 @@ from turnkeeper.models.store.connection import Connection
 from turnkeeper.models.store.location import Location, locate
 from turnkeeper.runtime.rpc.child import Hello, HostConnection, python_command
 from turnkeeper.runtime.rpc.connection import PROTOCOL, Fault, decode, encode
-from turnkeeper.runtime.rpc.parent import ProcessActor
+from turnkeeper.runtime.rpc.parent import ChildConnection
 from turnkeeper.supervision.actor import OnCrash
+from turnkeeper.supervision.dispatcher import Dispatcher
 from turnkeeper.supervision.process import Program
 
 # Generous, because a start may have to migrate the store.
@@ -40,10 +42,10 @@ class Outcome(msgspec.Struct, array_like=True):
     fault: Fault | None = None
 
 
-class CoreProcessActor(ProcessActor):
-    """A `Core`. Each operation is encoded by itself, so that one that cannot cross fails alone."""
-
-    def __init__(self, location: Location, limits: Limits, hidden: frozenset[str], on_crash: OnCrash) -> None:
+class CoreProcess(Core):
+    def __init__(
+        self, location: Location, limits: Limits, hidden: frozenset[str], dispatcher: Dispatcher, on_crash: OnCrash
+    ) -> None:
         program = Program(
             "the core",
             python_command(__name__),
@@ -51,30 +53,41 @@ class CoreProcessActor(ProcessActor):
             heartbeat_timeout=max(1.0, limits.call_timeout / 2),  # so that its successor can still answer in time
         )
         hello = CoreHello(protocol=PROTOCOL, address=location.address)
-        super().__init__(program, hello, {}, on_crash, start_timeout=START_TIMEOUT, grace=CLOSE_GRACE)
+        self._child = _RemoteStore(program, hello, {}, on_crash, start_timeout=START_TIMEOUT, grace=CLOSE_GRACE)
+        self.pid = self._child.pid
+        super().__init__(self._child, dispatcher, on_crash)
 
-    def run(self, batch: list[Operation[Any]], done: Callable[[list[Any]], None]) -> None:
-        self.invoke(self._send, batch, done)
+    def memory(self) -> int | None:
+        return self._child.memory()
 
-    def _send(self, batch: list[Operation[Any]], done: Callable[[list[Any]], None]) -> None:
+    def kill(self) -> None:
+        self._child.kill()
+
+    def close(self) -> None:
+        self._child.close()  # first, since the actor may be waiting for it
+        super().close()
+
+
+class _RemoteStore(ChildConnection):
+    """A `Store`. Each operation is encoded by itself, so that one that cannot cross fails alone."""
+
+    def run(self, batch: list[Operation[Any]]) -> list[Any]:
         operations = [_attempt(_raw, operation) for operation in batch]
-        params = [each if isinstance(each, Raw) else None for each in operations]
-        self.call("batch", params, list[Outcome], partial(self._answered, batch, done))
+        outcomes = self._ask("batch", [each if isinstance(each, Raw) else None for each in operations], list[Outcome])
+        return [
+            outcome.fault.error() if outcome.fault else _attempt(decode, outcome.value, answer_type(type(operation)))
+            for operation, outcome in zip(batch, outcomes, strict=True)
+        ]
 
-    def _answered(
-        self, batch: list[Operation[Any]], done: Callable[[list[Any]], None], answer: list[Outcome] | TurnkeeperError
-    ) -> None:
-        if isinstance(answer, TurnkeeperError):
-            self._process.kill(answer)
-            return
-        done(
-            [
-                outcome.fault.error()
-                if outcome.fault
-                else _attempt(decode, outcome.value, answer_type(type(operation)))
-                for operation, outcome in zip(batch, answer, strict=True)
-            ]
-        )
+    def rest(self) -> bool:
+        return bool(self._ask("rest", {}, bool))
+
+    def _ask(self, method: str, params: object, returns: Any) -> Any:
+        answers: SimpleQueue[Any] = SimpleQueue()
+        self.call(method, params, returns, answers.put)
+        if isinstance(answer := answers.get(), TurnkeeperError):
+            raise self._process.redacted(answer)
+        return answer
 
 
 def _raw(value: object) -> Raw:
@@ -100,14 +113,16 @@ def _outcome(result: object) -> Outcome:
 
 
 def main() -> None:
-    batches: SimpleQueue[tuple[Raw, Reply | None] | None] = SimpleQueue()
-    host = HostConnection({"batch": lambda *batch: batches.put(batch)}, lambda: batches.put(None))
+    work: SimpleQueue[tuple[Callable[[Connection, Raw], object], Raw, Reply | None] | None] = SimpleQueue()
+    methods: dict[str, Any] = {"batch": _run, "rest": lambda connection, _: connection.rest()}
+    handlers = {name: partial(lambda *call: work.put(call), method) for name, method in methods.items()}
+    host = HostConnection(handlers, lambda: work.put(None))
     with closing(host.handshake(CoreHello, lambda hello: locate(hello.address).connect())) as connection:
-        for params, reply in iter(batches.get, None):
+        for method, params, reply in iter(work.get, None):
             assert reply
             try:
-                reply(_run(connection, params))
+                reply(method(connection, params))
             except Exception as error:  # the connection is lost, and the host will start another core
                 reply(error)
                 break
-    host.finish()
+    host.hang_up()

@@ -1,0 +1,273 @@
+"""All that concerns other hosts: the epoch, the lease, taking over, relaying text and catching up.
+
+Whatever a host knows of the others comes through the store. On SQLite the only other host is the dead one before it.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from itertools import count
+
+from turnkeeper.actors.mail import Answered, Call, ChildChanged, Conditions, Job, Standing
+from turnkeeper.actors.session.reply_stream import ReplyStream, segment_of
+from turnkeeper.actors.status import StatusBoard
+from turnkeeper.models.ids import new_id
+from turnkeeper.models.limits import Limits
+from turnkeeper.models.messages import Reply
+from turnkeeper.models.messages.commands import Refresh
+from turnkeeper.models.messages.notices import Committed, Notice, Presence, PresenceListener, Streamed
+from turnkeeper.models.messages.operations import ListCommits, ListOrphans, Loaded
+from turnkeeper.models.rules import State
+from turnkeeper.models.rules.state import Orphaned
+from turnkeeper.supervision.actor import Actor, Mail, OnCrash, Ref
+from turnkeeper.supervision.dispatcher import Dispatcher, Timer
+
+# A host gives up its turns a little before any other may take them.
+FENCE_MARGIN = 0.1
+MAX_EARLY_DELTAS = 1024
+
+Join = Callable[[PresenceListener], Presence]
+
+
+class _Recover(Mail, frozen=True):
+    """Load each session whose work no living host answers for. Then tell `done`."""
+
+    done: Reply | None
+
+
+class _Follow(Mail, frozen=True):
+    session_id: str
+    session: Ref[Streamed]
+    commit_id: str
+
+
+class _Leased(Mail, frozen=True):
+    epoch: str
+    until: float
+
+
+class _Evicted(Mail, frozen=True):
+    epoch: str
+
+
+class _Heard(Mail, frozen=True):
+    notices: list[Notice]
+
+
+class _Fence(Mail, frozen=True): ...
+
+
+ClusterMail = ChildChanged | Answered | Streamed | _Recover | _Follow | _Leased | _Evicted | _Heard | _Fence
+
+
+class Cluster:
+    """What a session asks about other hosts. This one is for a host that has its store to itself."""
+
+    shared = False
+    """Whether a state in memory may be out of date. If so, only a commit or a read confirms an answer."""
+    ref: Ref[ClusterMail]
+
+    def __init__(self, dispatcher: Dispatcher, board: StatusBoard, limits: Limits, join: Join | None) -> None:
+        self._dispatcher, self._board, self._limits, self._join = dispatcher, board, limits, join
+        self._presence: Presence | None = None
+
+    def start(self, router: Ref[Call | Standing], batcher: Ref[Job], on_crash: OnCrash) -> None:
+        """Return once the host is registered."""
+        epoch, self._presence = new_id(), self._join(self) if self._join else None
+        self.ref = ClusterActor.start(
+            self._dispatcher, epoch, router, batcher, self._presence, self._board, self._limits, on_crash
+        )
+        router.tell(Standing(epoch, leased=not self.shared))
+        if self._presence:
+            self._presence.start(epoch)
+
+    def recover(self, done: Reply | None) -> None:
+        self.ref.tell(_Recover(done))
+
+    def close(self) -> None:
+        """Give up the lease, so that others take over at once."""
+        self.ref.stop(block=False)
+        if self._presence:
+            self._presence.close(self._limits.call_timeout)
+        self.troubled(None)
+
+    def reply_stream(self) -> ReplyStream:
+        return ReplyStream()
+
+    def follow(self, session_id: str, session: Ref[Streamed], commit_id: str) -> None:
+        """For as long as `session` lives, have it refreshed whenever another host commits after `commit_id`."""
+
+    @staticmethod
+    def orphaned(before: State | None, state: State, loaded: Loaded, conditions: Conditions) -> Orphaned | None:
+        """Whether a state that was just read has work that nobody is doing, and that this host should recover."""
+        owner, turn, env = state.session.owner, state.running(), conditions.env
+        if owner == env.epoch:
+            if before is None or before.orphaned:
+                return "rebuilt"
+            return "rebuilt" if turn and not (before.session.owner == owner and before.running(turn.run)) else None
+        return None if owner is None or loaded.owner_alive or env.closing or not conditions.leased else "restarted"
+
+    # A `PresenceListener`, called on the presence's thread.
+
+    def leased(self, epoch: str, until: float) -> None:
+        self.ref.tell(_Leased(epoch, until))
+
+    def evicted(self, epoch: str) -> None:
+        self.ref.tell(_Evicted(epoch))
+
+    def heard(self, notices: list[Notice]) -> None:
+        self.ref.tell(_Heard(notices))
+
+    def troubled(self, problem: str | None) -> None:
+        self._board.note("cluster", problem)
+
+
+class SharedCluster(Cluster):
+    shared = True
+
+    def reply_stream(self) -> ReplyStream:
+        return SharedReplyStream(self.ref)
+
+    def follow(self, session_id: str, session: Ref[Streamed], commit_id: str) -> None:
+        self.ref.tell(_Follow(session_id, session, commit_id))
+
+
+class ClusterActor(Actor[ClusterMail]):
+    """Notifications only make things quick. Each renewal of the lease also polls, so none is needed."""
+
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        epoch: str,
+        router: Ref[Call | Standing],
+        batcher: Ref[Job],
+        presence: Presence | None,
+        board: StatusBoard,
+        limits: Limits,
+        on_crash: OnCrash,
+    ) -> None:
+        super().__init__(dispatcher, on_crash)
+        self._router, self._batcher, self._presence, self._host_feed = router, batcher, presence, board.feed
+        self._margin = FENCE_MARGIN * limits.lease
+        self._standing = Standing(epoch, leased=presence is None)
+        self._followed: dict[str, _Follow] = {}
+        self._asked: deque[Reply | None] = deque()  # who waits for each `ListOrphans` that is out
+        self._fence_timer = Timer()
+        self._core_failed = False
+
+    def on_receive(self, message: ClusterMail) -> None:
+        epoch = self._standing.epoch
+        match message:
+            case _Follow(id):
+                self._followed[id] = message
+            case Streamed() if self._presence:
+                self._presence.relay(message)
+            case _Heard(notices):
+                for notice in notices:
+                    self._hear(notice)
+            case _Leased(leased, until) if leased == epoch:
+                self._renew(until - self._margin - self.dispatcher.clock())
+            case _Fence():
+                self._stand(epoch, leased=False)
+            case _Evicted(evicted) if evicted == epoch:
+                self._begin_epoch()
+            case ChildChanged(status) if status.name == "core" and status.state != "restarting":
+                if status.state == "failed":
+                    self._begin_epoch()
+                elif self._core_failed:
+                    self._look_for_orphans()
+                self._core_failed = status.state == "failed"
+            case _Recover(done):
+                self._look_for_orphans(done)
+            case Answered(ListOrphans(), orphans):
+                self._adopt(orphans, self._asked.popleft())
+            case Answered(ListCommits(ids), dict(commits)):
+                for id in ids:
+                    if (followed := self._followed.get(id)) and followed.commit_id != commits.get(id, ""):
+                        self._hear(Committed(id, commits.get(id, "")))
+
+    def _stand(self, epoch: str, *, leased: bool) -> None:
+        self._standing = Standing(epoch, leased)
+        self._router.tell(self._standing)
+
+    def _begin_epoch(self) -> None:
+        """Disown all unfinished work, so that it is recovered as after a crash."""
+        self._stand(new_id(), leased=self._presence is None)
+        if self._presence:
+            self._presence.become(self._standing.epoch)
+
+    def _renew(self, left: float) -> None:
+        if left <= 0:
+            return
+        self._fence_timer.cancel()
+        self._fence_timer = self.later(left, _Fence())
+        self._followed = {id: each for id, each in self._followed.items() if each.session.is_alive()}
+        if not self._standing.leased:
+            self._stand(self._standing.epoch, leased=True)
+            for id in self._followed:
+                self._router.tell(Call(id, Refresh()))
+        if not self._asked:  # or the store is slow or away, and one poll is enough
+            self._look_for_orphans()
+            if self._followed:
+                self._batcher.tell(Job(ListCommits(tuple(self._followed)), self.ref))
+
+    def _hear(self, notice: Notice) -> None:
+        if isinstance(notice, Streamed):
+            if followed := self._followed.get(notice.session_id):
+                followed.session.tell(notice)
+        elif not isinstance(notice, Committed):
+            self._look_for_orphans()
+        elif not notice.commit_id.startswith(f"{self._standing.epoch}."):
+            followed = self._followed.get(notice.session_id)
+            if (followed and followed.session.is_alive()) or self._host_feed.readers:
+                self._router.tell(Call(notice.session_id, Refresh()))
+
+    def _look_for_orphans(self, done: Reply | None = None) -> None:
+        self._asked.append(done)
+        self._batcher.tell(Job(ListOrphans(), self.ref))
+
+    def _adopt(self, orphans: list[str] | Exception, done: Reply | None) -> None:
+        ids = orphans if isinstance(orphans, list) and self._standing.leased else []
+        answers = count(1)
+
+        def one_done(_: object) -> None:
+            if done and next(answers) == len(ids):
+                done(None)
+
+        for id in ids:
+            self._router.tell(Call(id, Refresh(), one_done if done else None))
+        if done and not ids:
+            done(orphans)
+
+
+class SharedReplyStream(ReplyStream):
+    """A host that does not run the turn gets the same text twice: relayed at once, and in checkpoints.
+
+    Either may come first, and a relay may be lost, so each piece is placed by its offset.
+    """
+
+    def __init__(self, cluster: Ref[Streamed]) -> None:
+        super().__init__()
+        self._cluster = cluster
+        self._early: deque[Streamed] | None = None
+
+    def add(self, state: State, text: str) -> None:
+        self._cluster.tell(Streamed(state.session.id, segment_of(state) or "", self.length, text))
+        super().add(state, text)
+
+    def relayed(self, state: State | None, delta: Streamed) -> str:
+        if state is None or delta.segment != segment_of(state) or delta.offset > self.length:
+            self._early = self._early or deque(maxlen=MAX_EARLY_DELTAS)
+            self._early.append(delta)
+            return ""
+        if text := delta.text[self.length - delta.offset :]:
+            super().add(state, text)
+        return text
+
+    def caught_up(self, before: State | None, after: State) -> str:
+        same = before is not None and segment_of(before) == segment_of(after)
+        known = "".join((*before.chunks, *self.tail)) if before and same else ""
+        saved = "".join(after.chunks)
+        self.tail[:] = [known[len(saved) :]] if len(known) > len(saved) else []
+        self.length = max(len(known), len(saved))
+        early, self._early = self._early or (), None
+        return saved[len(known) :] + "".join([self.relayed(after, delta) for delta in early])

@@ -1,0 +1,1 @@
+"""The only writer of the store, and the way to it."""

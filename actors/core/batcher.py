@@ -1,0 +1,115 @@
+"""The way to the core, which outlasts any one core."""
+
+from collections import deque
+from typing import Any
+
+from turnkeeper.actors.mail import Answered, ChildChanged, Job
+from turnkeeper.actors.status import StatusBoard
+from turnkeeper.models.errors import StoreAway, StoreBusy
+from turnkeeper.models.messages.operations import Change, Operation
+from turnkeeper.supervision.actor import Actor, Mail, OnCrash, Ref
+from turnkeeper.supervision.dispatcher import Dispatcher
+from turnkeeper.supervision.log import log_failure
+
+# A batch of large drafts would keep every other session waiting, and swell the write-ahead log.
+BATCH_BYTES = 4 * 1024 * 1024
+BATCH_OPERATIONS = 1024
+TRY_AGAIN_AFTER = 0.1
+
+
+class Batch(Mail, frozen=True):
+    """To the core, which answers with each operation's outcome, unless it dies."""
+
+    operations: list[Operation[Any]]
+    reply_to: Ref[Answered]
+
+
+class _Flush(Mail, frozen=True): ...
+
+
+BatcherMail = Job | Answered | ChildChanged | _Flush
+
+
+class BatcherActor(Actor[BatcherMail]):
+    """Keeps one batch at the core. What arrives meanwhile forms the next, which is the group commit.
+
+    Jobs that a dead core never answered go to its successor first. A job whose call has expired is dropped,
+    and its session is answered with `False`.
+    """
+
+    def __init__(self, dispatcher: Dispatcher, board: StatusBoard, on_crash: OnCrash) -> None:
+        super().__init__(dispatcher, on_crash)
+        self._board = board
+        self._core: Ref[Batch] | None = None
+        self._waiting: deque[Job] = deque()
+        self._prune_at = BATCH_OPERATIONS
+        self._batch: Batch | None = None
+        self._jobs: list[Job] = []
+        self._will_flush = False
+
+    def on_receive(self, message: BatcherMail) -> None:
+        if type(message) is Job:
+            self._waiting.append(message)
+            if len(self._waiting) > self._prune_at:  # or callers who give up on an absent store would fill memory
+                self._waiting = deque(filter(_is_wanted, self._waiting))
+                self._prune_at = BATCH_OPERATIONS + 2 * len(self._waiting)
+        elif type(message) is _Flush:
+            self._flush()
+        elif type(message) is Answered and message.question is self._batch:
+            self._finish(message.outcome)
+        elif type(message) is ChildChanged and message.status.name == "core":
+            self._core = message.ref
+            self._take_back()
+        if self._waiting and self._batch is None and self._core and not self._will_flush:
+            self._will_flush = True
+            self.ref.tell(_Flush())  # behind the mail that is already queued, which can still join the batch
+
+    def _flush(self) -> None:
+        self._will_flush = False
+        if self._core is None:
+            return
+        waiting, jobs, size = self._waiting, self._jobs, 0
+        while waiting and size < BATCH_BYTES and len(jobs) < BATCH_OPERATIONS:
+            if _is_wanted(job := waiting.popleft()):
+                jobs.append(job)
+                if type(job.operation) is Change:
+                    size += job.operation.size
+                    if job.call:
+                        job.call.sent += 1
+        if jobs:
+            self._batch = Batch([job.operation for job in jobs], self.ref)
+            self._core.tell(self._batch)
+
+    def _finish(self, outcomes: list[Any]) -> None:
+        if isinstance(away := outcomes[0], StoreAway):
+            if not self._board.problem("store"):
+                log_failure("the store cannot be reached, and is tried until it can", away)
+            self._board.note("store", f"the store cannot be reached: {away}")
+            self._take_back()
+            self._will_flush = True
+            self.later(TRY_AGAIN_AFTER, _Flush())  # the core lives, so no budget is spent
+            return
+        self._board.note("store", None)
+        jobs, self._jobs, self._batch = self._jobs, [], None
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            if job.call and job.call.sent and outcome is not True:
+                job.call.sent = 0 if outcome is False else job.call.sent - 1
+            if isinstance(outcome, StoreBusy):
+                self.later(TRY_AGAIN_AFTER, job)
+            elif job.reply_to:
+                job.reply_to.tell(Answered(job.operation, outcome))
+            elif job.call:
+                job.call.answer(outcome)
+
+    def _take_back(self) -> None:
+        self._waiting.extendleft(reversed(self._jobs))
+        self._jobs, self._batch = [], None
+
+
+def _is_wanted(job: Job) -> bool:
+    call, session = job.call, job.reply_to
+    if call and call.done and not call.sent:
+        if session:
+            session.tell(Answered(job.operation, False))
+        return False
+    return session is None or session.is_alive()

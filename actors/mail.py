@@ -1,0 +1,153 @@
+"""All that the actors say to each other. Each actor's own file has the union of what it receives."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from turnkeeper.models.errors import OutcomeUnknown, TurnkeeperError
+from turnkeeper.models.messages import Command, Reply
+from turnkeeper.models.messages.commands import CallerCommand
+from turnkeeper.models.messages.operations import Operation, Query
+from turnkeeper.models.messages.protocol import Order
+from turnkeeper.models.records import ChildStatus
+from turnkeeper.models.rules import Environment
+from turnkeeper.runtime.runner import StartRun
+from turnkeeper.supervision.actor import Mail, Ref
+
+
+class Call:
+    """A command for a session, or a query for the store, and the promise of its answer. Only the first answer counts.
+
+    A caller's call `expires` if the store is slow. One from a turn, or from the host itself, is tried until the
+    store takes it. `timeout` is the caller's own limit on an answer that waits for something to happen.
+    """
+
+    done = False
+    sent = 0
+    """How often its change has gone to a core and was not refused. If ever, it may be stored."""
+    cancelled_agent = False
+    _parked_in: "dict[Call, None] | None" = None
+    _on_done: "Callable[[Call], None] | None" = None
+
+    def __init__(
+        self, session_id: str | None, command: Command[Any], reply: Reply | None = None, timeout: float | None = None
+    ) -> None:
+        self.session_id = session_id
+        self.command = command
+        self.reply = reply
+        self.timeout = timeout
+        self.expires = isinstance(command, (CallerCommand, Query))
+
+    @property
+    def parked(self) -> bool:
+        return self._parked_in is not None
+
+    def when_done(self, callback: "Callable[[Call], None]") -> None:
+        self._on_done = callback
+
+    def park(self, among: "dict[Call, None] | None") -> None:
+        """Wait `among` others for something to happen, or with `None`, no longer."""
+        if self._parked_in:
+            del self._parked_in[self]
+        self._parked_in = None if self.done else among
+        if self._parked_in is not None:
+            self._parked_in[self] = None
+
+    def answer(self, outcome: object) -> None:
+        if self.done or self.reply is None:
+            return
+        self.done = True
+        if self._parked_in:
+            self.park(None)
+        if self._on_done:
+            self._on_done(self)
+        if self.cancelled_agent and isinstance(outcome, TurnkeeperError):
+            outcome = OutcomeUnknown(f"the agent was cancelled, but the abort may not be stored: {outcome}")
+        self.reply(outcome)
+
+    def abandon(self, error: TurnkeeperError) -> None:
+        """Answer with `error`, unless its change may be stored after all."""
+        if self.sent:
+            advice = "repeat a submit with the same id, or look at the session"
+            error = OutcomeUnknown(f"{error}; the change may be stored, so {advice}", getattr(self.command, "id", None))
+        self.answer(error)
+
+
+class Runtime(Protocol):
+    """Whatever runs agents: the runner in process, or the reference of a sidecar's actor."""
+
+    def tell(self, message: StartRun | Order) -> None: ...
+
+
+class ChildChanged(Mail, frozen=True):
+    """From the status board. `ref` reaches the child while it runs."""
+
+    status: ChildStatus
+    ref: Any
+
+
+class Standing(Mail, frozen=True):
+    """From the cluster: under which epoch this host writes, and whether its lease lets it run agents."""
+
+    epoch: str
+    leased: bool
+
+
+class Conditions(Mail, frozen=True):
+    """From the router, to each session. Without a `runtime` no agent may run, and `outage` says why."""
+
+    env: Environment
+    runtime: Runtime | None
+    outage: str
+    leased: bool
+
+
+class Job(Mail, frozen=True):
+    """To the batcher. The outcome goes to `reply_to`, or without one answers `call`."""
+
+    operation: Operation[Any]
+    reply_to: "Ref[Answered] | None"
+    call: Call | None = None
+
+
+class Answered(Mail, frozen=True):
+    """From the batcher, or from whoever else was asked something."""
+
+    question: object
+    outcome: Any
+
+
+class CheckIdle(Mail, frozen=True):
+    """From the router. The session says `Idle` if nothing would be lost by unloading it."""
+
+
+class Idle(Mail, frozen=True):
+    session_id: str
+
+
+class Busy(Mail, frozen=True):
+    """From each session of a closing host, whenever it changes whether it has work to finish."""
+
+    session_id: str
+    busy: bool
+
+
+class SessionCrashed(Mail, frozen=True):
+    """`call` is what it was working on."""
+
+    session_id: str
+    session: Ref[Any]
+    cause: str
+    call: Call | None
+
+
+class Dismiss(Mail, frozen=True):
+    """From the router: stop, and tell subscribers of the `fault`, if there is one."""
+
+    fault: TurnkeeperError | None = None
+
+
+class KillSession(Mail, frozen=True):
+    """From a test: crash the session's actor, or its delivery actor."""
+
+    session_id: str
+    delivery: bool

@@ -1,0 +1,1 @@
+"""The actor of one session, and what it owns."""

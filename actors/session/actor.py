@@ -1,0 +1,387 @@
+"""One session's mailbox: ask the rules, commit, then apply, publish and answer."""
+
+import types
+from collections import deque
+from collections.abc import Callable, Coroutine, Generator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, cast
+
+from turnkeeper.actors import mail
+from turnkeeper.actors.cluster import Cluster
+from turnkeeper.actors.delivery import AbortRun, Deliver, DeliveryActor, NewRun, RuntimeLost
+from turnkeeper.actors.mail import Answered, Call, Conditions, Job
+from turnkeeper.actors.router.capacity import AskForSlot, SlotUse
+from turnkeeper.actors.session.feed import Feed
+from turnkeeper.actors.session.reply_stream import segment_of
+from turnkeeper.actors.session.subscribers import Subscribers
+from turnkeeper.actors.session.waiters import Waiters
+from turnkeeper.models.errors import StoreError, TurnkeeperError, Unavailable, describe
+from turnkeeper.models.ids import new_id
+from turnkeeper.models.messages import T
+from turnkeeper.models.messages.commands import Checkpoint, Refresh, StopTurn, Tick, Wait, Watch
+from turnkeeper.models.messages.notices import Streamed
+from turnkeeper.models.messages.operations import Load, Operation, Query
+from turnkeeper.models.messages.protocol import Append, Emit, Renew
+from turnkeeper.models.rows import Blocked, SessionRow
+from turnkeeper.models.rules import Decision, Missing, Pending, State, decide
+from turnkeeper.models.rules.permissions import has_role
+from turnkeeper.supervision.actor import Actor, Crash, Killed, Mail, Ref
+from turnkeeper.supervision.dispatcher import Dispatcher, Timer
+
+CHECKPOINT_AFTER = 1.5
+RETRY_STORE_AFTER = 0.25
+SHARE_SNAPSHOTS_FOR = 1.0
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """How a session reaches the rest of its host."""
+
+    dispatcher: Dispatcher
+    batcher: Ref[Job]
+    capacity: Ref[AskForSlot | SlotUse] | None
+    cluster: Cluster
+    host_feed: Feed
+    new_run: NewRun
+    results_owed: Callable[[str], None]
+
+
+class _RetryStalled(Mail, frozen=True): ...
+
+
+class _ForgetSnapshot(Mail, frozen=True): ...
+
+
+_FromRouter = Conditions | mail.CheckIdle | mail.Dismiss | mail.KillSession
+SessionMail = Call | Answered | Streamed | _FromRouter | _RetryStalled | _ForgetSnapshot
+
+
+@types.coroutine
+def _next_answer() -> Generator[None, Any, Any]:
+    """Suspend the step until an `Answered` arrives. No event loop is involved: the actor resumes it."""
+    return (yield)
+
+
+def _starts_a_run(decision: Decision) -> bool:
+    turn = decision.state.running()
+    return turn is not None and not decision.before.running(turn.run)
+
+
+class SessionActor(Actor[SessionMail]):
+    """Takes one call at a time through `_step`. Later calls wait in line while that step waits for the store."""
+
+    def __init__(
+        self,
+        id: str,
+        wiring: Wiring,
+        router: Ref[Call | mail.Idle | mail.Busy | mail.SessionCrashed],
+        conditions: Conditions,
+    ) -> None:
+        super().__init__(wiring.dispatcher)
+        self.id = id
+        self._wiring = wiring
+        self._router = router
+        self._conditions, self._env = conditions, conditions.env
+        self._state: State | None = None
+        self._stale = True  # the session must be read before the next decision
+        self._read_for: Call | None = None  # the last call that arrived before a read
+        self._current: Call | None = None
+        self._suspended: Coroutine[None, Any, None] | None = None
+        self._line: deque[Call] = deque()
+        self._stalled: list[Call] = []  # calls that never expire wait here, in order, for the store to work again
+        self._waiters = Waiters()
+        self._subscribers = Subscribers(wiring.host_feed)
+        self._stream = wiring.cluster.reply_stream()
+        self._checkpoint_timer = self._deadline_timer = self._snapshot_timer = Timer()
+        self._deadline: float | None = None
+        self._delivery = DeliveryActor.start(wiring.dispatcher, self.ref, router, wiring.new_run, self._env.limits)
+        wiring.cluster.follow(id, self.ref, "")
+
+    def on_receive(self, message: SessionMail) -> None:
+        match message:
+            case Call():
+                self._take_in(message)
+            case Answered():
+                self._work(message.outcome)
+            case Streamed():
+                self._subscribers.show_text(self._stream.relayed(self._state, message))
+            case Conditions():
+                self._adjust_to(message)
+            case _RetryStalled():
+                self._line.extendleft(reversed(self._stalled))
+                self._stalled.clear()
+                if self._current is None:
+                    self._work()
+            case _ForgetSnapshot():
+                self._subscribers.forget_snapshot()
+            case mail.CheckIdle() if self._is_idle():
+                self._router.tell(mail.Idle(self.id))
+            case mail.Dismiss(fault):
+                self._subscribers.dismiss(fault)
+                self.stop()
+            case mail.KillSession(delivery=delivery):
+                if not delivery:
+                    raise Killed("the session's actor was killed")
+                self._delivery.tell(Crash(Killed("the delivery actor was killed")))
+        if self._env.closing:
+            self._router.tell(mail.Busy(self.id, self._is_busy()))
+
+    def on_stop(self) -> None:
+        self._delivery.tell(mail.Dismiss())
+        self._checkpoint_timer.cancel()
+        self._deadline_timer.cancel()
+        if self._suspended:
+            self._suspended.close()
+        if self._wiring.capacity:
+            self._wiring.capacity.tell(SlotUse(self.ref))
+
+    def on_crash(self, error: BaseException) -> None:
+        cause = f"the actor of session {self.id!r} crashed ({describe(error)})"
+        self._router.tell(mail.SessionCrashed(self.id, self.ref, cause, self._current))
+        self._subscribers.dismiss(Unavailable(cause))
+
+    def _is_busy(self) -> bool:
+        """Whether it has calls to finish, or a turn that runs on this host."""
+        session = self._state and self._state.session
+        running = session and session.running and session.owner == self._env.epoch
+        return bool(running or self._current or self._stalled)
+
+    def _is_idle(self) -> bool:
+        if self._state and (session := self._state.session).owner == self._env.epoch:
+            reporting = self._env.reports_results and session.turns_reported < session.turns_ended
+            if reporting or session.blocked in ("capacity", "unavailable"):
+                return False
+        return not (self._is_busy() or self._deadline is not None or self._subscribers.present)
+
+    def _adjust_to(self, conditions: Conditions) -> None:
+        self._conditions, self._env = conditions, conditions.env
+        if conditions.runtime is None:
+            self._delivery.tell(RuntimeLost(conditions.outage))  # which settles a lost turn before anything else
+        elif self._state and not self._env.closing:
+            self._take_in(Call(self.id, Tick()))
+
+    # Taking calls in
+
+    def _take_in(self, call: Call) -> None:
+        command = call.command
+        if type(command) is Emit and not self._must_follow_a_record():
+            self._emit(command)
+        elif len(self._line) + len(self._stalled) >= self._env.limits.pending_calls and self._has_no_room(call):
+            call.answer(
+                Unavailable(f"too many calls wait for session {self.id!r}; slow down, or see Limits.pending_calls")
+            )
+        elif type(command) is not Refresh or call.reply or not any(each.command == command for each in self._line):
+            if type(command) is StopTurn and command.abort:
+                self._abort_at_once(call, command)
+            self._line.append(call)
+            if self._current is None:
+                self._work()
+
+    def _must_follow_a_record(self) -> bool:
+        """An assistant entry replaces the text before it, so a delta must not overtake one."""
+        current = self._current
+        if current is None and not self._stalled:
+            return False
+        ahead = chain((current,) if current else (), self._stalled, self._line)
+        return any(type(call.command) in (Append, Emit) for call in ahead)
+
+    def _has_no_room(self, call: Call) -> bool:
+        if call.reply is None or type(call.command) in (Wait, StopTurn):
+            return type(call.command) is Renew  # the one notice that can be repeated without end, and dropped
+        self._line = deque(each for each in self._line if not each.done)
+        counted = sum(each.reply is not None and type(each.command) is not Wait for each in self._line)
+        return counted + len(self._stalled) >= self._env.limits.pending_calls
+
+    def _abort_at_once(self, call: Call, command: StopTurn) -> None:
+        """The agent is cancelled without waiting for the store, which may be slow or away."""
+        turn = self._state.running() if self._state else None
+        if turn and command.turn_id in (None, turn.id) and has_role(command.principal, command.needs):
+            call.cancelled_agent = True
+            self._delivery.tell(AbortRun(turn.run))
+
+    def _emit(self, emit: Emit) -> None:
+        if self._state and self._state.running(emit.run):
+            self._stream.add(self._state, emit.text)
+            self._subscribers.show_text(emit.text)
+            if not self._checkpoint_timer.task:
+                self._checkpoint_timer = self.later(CHECKPOINT_AFTER, Call(self.id, Checkpoint()))
+
+    def _work(self, answer: object = None) -> None:
+        """Resume the step that waits for `answer`, if any. Then take calls from the line until one has to wait."""
+        while self._suspended or self._begin_next():
+            try:
+                return cast("Coroutine[None, Any, None]", self._suspended).send(answer)
+            except StopIteration:
+                self._suspended = self._current = answer = None
+        return None
+
+    def _begin_next(self) -> bool:
+        while self._line:
+            call = self._line.popleft()
+            if self._stalled and not call.expires:
+                self._stalled.append(call)
+            elif type(call.command) is Emit:
+                self._emit(call.command)
+            else:
+                self._current, self._suspended = call, self._step(call)
+                return True
+        return False
+
+    # One step
+
+    async def _step(self, call: Call) -> None:
+        """Decide, commit, apply. Whenever the store turns out to be ahead, read it and decide again."""
+        shared, recalled = self._wiring.cluster.shared, dict[Query[Any], Any]()
+        self._stale |= type(call.command) is Refresh and call is not self._read_for
+        try:
+            while not call.done:
+                if self._stale and await self._reload(call):
+                    return None
+                # A commit proves that the state was current. On a shared store, an answer without one needs a read.
+                doubtful = shared and call.reply is not None and call is not self._read_for
+                try:
+                    decision = self._decide(call, recalled)
+                    if self._wiring.capacity and _starts_a_run(decision) and not await self._ask_for_slot():
+                        decision = self._decide(call, recalled, full=True)
+                except Missing as missing:
+                    recalled[missing.query] = await self._ask_store(missing.query)
+                    self._stale = shared  # what was recalled may be newer than the state
+                    continue
+                except TurnkeeperError as error:
+                    self._stale = doubtful
+                    if not doubtful:
+                        call.answer(error.with_traceback(None))
+                        return None
+                    continue
+                used = len(self._stream.tail) if decision.used_stream else 0
+                if decision.change:
+                    self._stale = not await self._ask_store(decision.change, call)
+                else:
+                    self._stale = doubtful and type(decision.reply) is not Pending
+                if not self._stale:
+                    self._apply(decision, used)
+                    return await self._answer(call, decision)
+                self._note_slot_use()
+        except StoreError as error:
+            self._refused(call, error)
+
+    def _decide(self, call: Call, recalled: dict[Query[Any], Any], *, full: bool = False) -> Decision:
+        assert self._state
+        env = self._env
+        blocked: Blocked | None = "capacity" if full else None
+        if self._conditions.runtime is None or env.closing:
+            blocked = "unavailable"
+        decision = Decision(self._state, env, self.dispatcher.now(), new_id(), blocked, self._stream.tail, recalled)
+        return decide(decision, call.command)
+
+    async def _ask_store(self, operation: Operation[T], call: Call | None = None) -> T:
+        """Any error but a `StoreError` is not the disk's fault, so it crashes the actor."""
+        self._wiring.batcher.tell(Job(operation, self.ref, call))
+        outcome = await _next_answer()
+        if isinstance(outcome, TurnkeeperError):
+            raise outcome
+        return cast(T, outcome)
+
+    async def _ask_for_slot(self) -> bool:
+        assert self._wiring.capacity
+        self._wiring.capacity.tell(AskForSlot(self.ref))
+        return bool(await _next_answer())
+
+    async def _reload(self, call: Call) -> bool:
+        """Read the session. If that brings news, `call` goes back in line, behind any recovery that is needed."""
+        before = self._state
+        loaded = await self._ask_store(Load(self.id, before.known() if before else None))
+        state = before if before and loaded.rows is None else State.of(loaded, SessionRow(self.id, new_id()))
+        state.orphaned = self._wiring.cluster.orphaned(before, state, loaded, self._conditions)
+        self._state, self._stale, self._read_for = state, False, call
+        if state is not before:
+            if before:
+                offering = before.offering
+                if offering and offering.message_id in state.queue and segment_of(before) == segment_of(state):
+                    state.offering = offering
+                self._subscribers.catch_up(before, state, loaded)
+                self._waiters.catch_up(before, state, loaded)
+                self._follow(before, state)
+            elif type(call.command) is Refresh:
+                self._subscribers.announce(state)
+            self._subscribers.show_text(self._stream.caught_up(before, state))
+            self._wiring.cluster.follow(self.id, self.ref, state.session.commit_id)
+        elif not state.orphaned:
+            return False
+        self._line.appendleft(call)
+        if state.orphaned or state.session.owner == self._env.epoch:
+            self._line.appendleft(Call(self.id, Tick()))
+        return True
+
+    def _refused(self, call: Call, error: StoreError) -> None:
+        self._note_slot_use()
+        self._subscribers.show_fault(error)
+        if call.expires:
+            call.abandon(error.with_traceback(None))
+        else:
+            self._stalled.append(call)
+            self.later(RETRY_STORE_AFTER, _RetryStalled())
+
+    # Applying
+
+    def _apply(self, decision: Decision, used: int) -> None:
+        before, state, change = decision.before, decision.state, decision.change
+        self._state = state
+        if decision.used_stream:
+            self._stream.consume(used, before, state)
+            if not self._stream.tail:
+                self._checkpoint_timer.cancel()
+        if decision.erase:
+            self._waiters.erase(self.id)
+            self._subscribers.dismiss()
+        if change:
+            self._subscribers.show(before, state, change.rows)
+            self._waiters.show(change.rows, decision.results)
+            self._wiring.cluster.follow(self.id, self.ref, state.session.commit_id)
+        self._follow(before, state)
+
+    async def _answer(self, call: Call, decision: Decision) -> None:
+        command, reply = call.command, decision.reply
+        if type(reply) is Pending:
+            return self._waiters.park(call, reply)
+        if type(command) is Wait:
+            reply = self._waiters.recent(command.id)
+        elif type(command) is Watch:
+            if query := self._subscribers.missing_entries(decision.state, command.after):
+                self._subscribers.keep_entries(await self._ask_store(query))
+            if not self._snapshot_timer.task:
+                self._snapshot_timer = self.later(SHARE_SNAPSHOTS_FOR, _ForgetSnapshot())
+            reply = self._subscribers.view(decision.state, self._stream.tail, command.after)
+        return call.answer(reply)
+
+    def _follow(self, before: State, state: State) -> None:
+        """Bring the agent, the waiters, the timer and the host's slots in line with `state`."""
+        session = state.session
+        if state.turn is not before.turn or state.offering is not before.offering or before.orphaned:
+            # A run that was found in the store has been started before, and must never be again.
+            mine = session.owner == self._env.epoch and not state.orphaned
+            self._delivery.tell(Deliver(state, state.running() if mine else None, self._conditions.runtime))
+        self._waiters.fail_if_stalled(state, self._env)
+        if self._wiring.capacity:
+            self._note_slot_use()
+        if session.turns_reported < session.turns_ended and (
+            before.orphaned or state.last_turn is not before.last_turn
+        ):
+            self._wiring.results_owed(self.id)
+        if session.restart_held and not before.session.restart_held:
+            self._line += self._waiters.unpark_waits()  # one that began before a takeover lifts the hold too
+        deadline = state.deadline()
+        if deadline != self._deadline or (deadline and not self._deadline_timer.task):
+            self._deadline_timer.cancel()
+            self._deadline = deadline
+            if deadline is not None:
+                self._deadline_timer = self.later(deadline - self.dispatcher.now(), Call(self.id, Tick()))
+
+    def _note_slot_use(self) -> None:
+        if self._wiring.capacity and self._state:
+            session = self._state.session
+            mine = session.owner == self._env.epoch
+            self._wiring.capacity.tell(
+                SlotUse(self.ref, mine and session.running, mine and session.blocked == "capacity")
+            )

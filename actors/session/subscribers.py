@@ -1,0 +1,98 @@
+"""What one session shows to those who watch it. It costs the same for any number of them."""
+
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from turnkeeper.actors.session.feed import Feed, Published
+from turnkeeper.models.errors import TurnkeeperError
+from turnkeeper.models.messages.operations import Loaded, ReadTranscript
+from turnkeeper.models.records import Entry
+from turnkeeper.models.rows import Row
+from turnkeeper.models.rules import State, views
+from turnkeeper.models.snapshot import PAGE, PAGE_BYTES, Snapshot
+
+
+class View:
+    """The answer to `Watch`: where to read on, and unless that replays from a cursor, the session at that point."""
+
+    def __init__(self, feed: Feed, position: int, snapshot: Snapshot | None) -> None:
+        self.feed, self.position, self.snapshot = feed, position, snapshot
+
+    @cached_property
+    def event(self) -> Published:
+        return Published("snapshot", self.snapshot)
+
+
+class Subscribers:
+    def __init__(self, host_feed: Feed) -> None:
+        self._host_feed = host_feed
+        self._feed: Feed | None = None  # no events are made until someone has a cursor
+        # Kept for a moment, for a crowd that comes at once.
+        self._entries: tuple[Entry, ...] | None = None
+        self._view: View | None = None
+
+    @property
+    def present(self) -> bool:
+        return bool(self._feed and self._feed.readers)
+
+    def missing_entries(self, state: State, after: str | None) -> ReadTranscript | None:
+        """What to read and pass to `keep_entries` before asking for a `view`."""
+        session = state.session
+        if self._entries is None and session.places and self._locate(after) is None:
+            return ReadTranscript(session.id, session.places + 1, PAGE, PAGE_BYTES)
+        return None
+
+    def keep_entries(self, entries: list[Entry]) -> None:
+        self._entries = tuple(entries)
+
+    def forget_snapshot(self) -> None:
+        self._entries = self._view = None
+
+    def view(self, state: State, streamed: list[str], after: str | None) -> View:
+        feed = self._feed = self._feed or Feed()
+        if (position := self._locate(after)) is not None:
+            return View(feed, position, None)
+        if self._view is None or self._view.position != feed.position:
+            snapshot = views.snapshot(state, streamed, feed.cursor(feed.position))
+            self._view = View(feed, feed.position, replace(snapshot, entries=self._entries or ()))
+        return self._view
+
+    def show_text(self, text: str) -> None:
+        if self._feed and text:
+            self._feed.publish("delta", {"text": text})
+
+    def show_fault(self, fault: TurnkeeperError) -> None:
+        if self._feed:
+            self._feed.publish("fault", fault.to_dict())
+
+    def show(self, before: State, after: State, rows: list[Row]) -> None:
+        """Publish a step that is stored."""
+        if self._feed:
+            if after.session.places != before.session.places:
+                self._entries = None
+            for kind, data in views.events(before, after, rows):
+                self._feed.publish(kind, data)
+        if self._host_feed.readers and after.session.info() != before.session.info():
+            self.announce(after)
+
+    def catch_up(self, before: State, after: State, loaded: Loaded) -> None:
+        """As `show`, for what other hosts have stored."""
+        if not loaded.whole:
+            self.dismiss()
+        self.show(before, after, views.changed_rows(before, loaded))
+
+    def announce(self, state: State) -> None:
+        if self._host_feed.readers:
+            self._host_feed.publish("session", state.session.info())
+
+    def dismiss(self, fault: TurnkeeperError | None = None) -> None:
+        """End the feed, so that its readers come back for a fresh snapshot."""
+        if fault:
+            self.show_fault(fault)
+        if self._feed:
+            self._feed.retire()
+        self._feed = self._entries = self._view = None
+
+    def _locate(self, cursor: str | None) -> int | None:
+        return self._feed.locate(cursor) if self._feed and cursor else None

@@ -1,0 +1,86 @@
+"""The calls that wait for a message's result, or for the answer to a request."""
+
+from turnkeeper.actors.mail import Call
+from turnkeeper.models.errors import NotFound, TurnStopped
+from turnkeeper.models.messages.operations import Loaded
+from turnkeeper.models.records import Result
+from turnkeeper.models.rows import RequestRow, Row
+from turnkeeper.models.rules import Environment, Pending, State, views
+from turnkeeper.models.rules.queue import stalled
+from turnkeeper.models.rules.requests import outcome_for_agent
+
+# A client often asks for a result just after it came, so a few small ones are kept.
+RECENT_RESULTS = 16
+RECENT_RESULT_CHARS = 2048
+
+_Parked = dict[str, dict[Call, None]]
+
+
+class Waiters:
+    def __init__(self) -> None:
+        self._on_message: _Parked = {}
+        self._on_request: _Parked = {}
+        self._recent: dict[str, Result] = {}
+        self.recent = self._recent.get
+
+    def park(self, call: Call, pending: Pending) -> None:
+        call.park((self._on_message if pending.on == "message" else self._on_request).setdefault(pending.id, {}))
+
+    def unpark_waits(self) -> list[Call]:
+        """The `wait` calls, which are then the session's to decide again."""
+        calls = [call for parked in self._on_message.values() for call in parked]
+        for call in calls:
+            call.park(None)
+        return calls
+
+    def show(self, rows: list[Row], results: tuple[Result, ...]) -> None:
+        """Answer those for whom a stored step is what they waited for."""
+        for result in results:
+            # Only a completed turn's result is final: any other may be retried.
+            keep = result.turn is not None and result.turn.status == "completed" and _is_small(result)
+            for message in result.messages:
+                if message.id in self._on_message:
+                    _answer(self._on_message, message.id, result)
+                if keep:
+                    self._recent[message.id] = result
+                    if len(self._recent) > RECENT_RESULTS:
+                        del self._recent[next(iter(self._recent))]
+        if self._on_request:
+            for row in rows:
+                if isinstance(row, RequestRow) and row.request.state != "open":
+                    _answer(self._on_request, row.id, outcome_for_agent(row.request))
+
+    def catch_up(self, before: State, after: State, loaded: Loaded) -> None:
+        """As `show`, for what other hosts have stored."""
+        if not loaded.whole:
+            self._recent.clear()
+        self.show(views.changed_rows(before, loaded), ())
+        for id in [id for id in self._on_message if after.live(id) is None]:
+            _answer(self._on_message, id, None)  # the caller reads its result from the store
+        for id in [id for id in self._on_request if id not in after.requests]:
+            _answer(self._on_request, id, TurnStopped("this turn is over; return from the agent"))
+
+    def fail_if_stalled(self, state: State, env: Environment) -> None:
+        if self._on_message and stalled(state.session, env):
+            for id in list(self._on_message):
+                _answer(self._on_message, id, stalled(state.session, env))
+
+    def erase(self, session_id: str) -> None:
+        for parked, error in ((self._on_message, NotFound), (self._on_request, TurnStopped)):
+            for id in list(parked):
+                _answer(parked, id, error(f"session {session_id!r} was deleted"))
+        self._recent.clear()
+
+
+def _answer(parked: _Parked, id: str, outcome: object) -> None:
+    for call in list(parked.pop(id, ())):
+        call.answer(outcome)
+
+
+def _is_small(result: Result) -> bool:
+    chars = len(result.reply or "")
+    for message in result.messages:
+        if message.draft.attachments or message.draft.metadata:
+            return False
+        chars += len(message.text)
+    return chars <= RECENT_RESULT_CHARS

@@ -1,0 +1,37 @@
+"""How a host starts its core."""
+
+from typing import TYPE_CHECKING, Literal
+
+from turnkeeper._engine.seams import Seams
+from turnkeeper.actors.core.thread import Core, LocalStore
+from turnkeeper.actors.system import StartChild
+from turnkeeper.models.errors import InvalidArgument
+from turnkeeper.models.limits import Limits
+from turnkeeper.runtime import sidecar_main
+
+if TYPE_CHECKING:
+    from turnkeeper.models.store.location import Location
+
+CoreKind = Literal["thread", "process"]
+
+
+def core_child(
+    kind: CoreKind, location: "Location", limits: Limits, hidden: frozenset[str], seams: Seams
+) -> StartChild:
+    """`hidden` names the environment variables that a child process must not inherit."""
+    # These load peewee, which a sidecar does without.
+    from turnkeeper.actors.core.process import CoreProcess
+    from turnkeeper.models.store.batch import run_batch
+
+    if sidecar_main.importing:
+        raise InvalidArgument(
+            f"importing {sidecar_main.importing!r} opens a host, which a sidecar must not; "
+            "put that code under `if __name__ == '__main__':`, or the agent in a module of its own"
+        )
+    if kind == "thread":
+        return lambda on_crash: Core(
+            LocalStore(location.connect(), seams.run_batch or run_batch), seams.dispatcher("core"), on_crash
+        )
+    if location.address == ":memory:":
+        raise InvalidArgument("a ':memory:' store would die with its core; give a file's path, or use core='thread'")
+    return lambda on_crash: CoreProcess(location, limits, hidden, seams.dispatcher("core"), on_crash)
