@@ -7,7 +7,7 @@ EDITABLE := --config-settings editable_mode=strict
 # The tests start hundreds of interpreters, each of which would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo chat test test-integrations test-postgres chaos bench lint format check-install venv clean
+.PHONY: demo chat test test-floors test-integrations test-postgres chaos bench lint format check-install venv clean
 
 demo: .venv-demo/installed
 	@TURNKEEPER_CHAT_COMMAND='make chat' .venv-demo/bin/turnkeeper demo
@@ -17,6 +17,9 @@ chat: .venv-chat/installed
 
 test: venv
 	$(BIN)/pytest -n 4 $(ARGS)
+
+test-floors: .venv-floors/installed
+	.venv-floors/bin/python -m tests.postgres.server .venv-floors/bin/pytest -n 4 $(ARGS)
 
 test-integrations: venv
 	tests/integrations/install-opencode
@@ -65,6 +68,13 @@ $(LINKED): | .venv/installed
 	$(PYTHON) -m venv .venv-chat
 	@rm -rf build/lib
 	.venv-chat/bin/pip install --quiet --disable-pip-version-check '.[console,pydantic-ai,acp]'
+	@touch $@
+
+.venv-floors/installed: setup.cfg tests/floors.py $(SOURCES)
+	$(PYTHON) -m venv .venv-floors
+	$(PYTHON) tests/floors.py >.venv-floors/floors.txt
+	@rm -rf build/lib
+	.venv-floors/bin/pip install --quiet --disable-pip-version-check '.[test]' -r .venv-floors/floors.txt
 	@touch $@
 
 .venv-bench/installed: setup.cfg benchmarks/requirements.txt $(SOURCES)
