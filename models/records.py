@@ -16,7 +16,7 @@ Mode = Literal["default", "plan", "goal"]
 WhenBusy = Literal["queue", "steer", "interrupt", "reject", "collect"]
 QueueAction = Literal["run", "hold", "clear"]
 MessageState = Literal["accepted", "handed_off", "executed", "cancelled"]
-CancelReason = Literal["retracted", "stopped"]
+CancelReason = Literal["retracted", "stopped", "damaged"]
 TurnKind = Literal["prompt", "plan", "compact"]
 TurnStatus = Literal["pending", "running", "completed", "stopped", "aborted", "failed", "interrupted"]
 EntryRole = Literal["user", "assistant", "tool_call", "tool_result", "summary"]
@@ -84,7 +84,10 @@ class Draft(Record, frozen=True):
 
 
 class Message(Record, frozen=True):
-    """A submitted draft and where it stands. `sender` is the session whose agent queued it, if one did."""
+    """A submitted draft and where it stands. `sender` is the session whose agent queued it, if one did.
+
+    `reason` says why it was cancelled. It is `damaged`, in any state, if part of it cannot be read from the store.
+    """
 
     id: str
     session_id: str

@@ -1,10 +1,10 @@
 """What is stored, one class for each table. Fields are in the order of the table's columns.
 
-Times are seconds since the epoch.
+Each ends with `damage`, which is no column: it lists those that could not be read, and so hold stand-ins.
 """
 
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -28,10 +28,24 @@ from turnkeeper.models.records import (
 )
 
 Blocked = Literal["capacity", "unavailable"]
+Time = Annotated[float, msgspec.Meta(ge=0, le=2e11)]
+"""Seconds since the epoch, within what a `datetime` can hold."""
+
+UNREADABLE = "[This cannot be read from the store.]"
+"""Stands in for the text of a damaged draft or entry."""
+DAMAGED_TURN = "part of the turn cannot be read from the store; see `turnkeeper check`"
+
+_VITAL = {"id", "key", "version", "commit_id", "turns_opened", "turns_ended", "turns_reported", "positions", "places"}
 
 
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
+
+
+class Damage(msgspec.Struct, frozen=True, gc=False):
+    column: str
+    stored: bytes | None = None
+    """What the column holds, as MessagePack. `None` if the damage is not in a column of this row."""
 
 
 class SessionRow(msgspec.Struct, array_like=True, gc=False):
@@ -50,7 +64,7 @@ class SessionRow(msgspec.Struct, array_like=True, gc=False):
     settings: Settings = Settings()
     paused: bool = False
     hold: Literal["backoff", "stopped", "failing"] | None = None
-    hold_until: float | None = None
+    hold_until: Time | None = None
     hold_cause: str | None = None
     restart_held: bool = False
     blocked: Literal[Blocked, "plan"] | None = None
@@ -65,6 +79,14 @@ class SessionRow(msgspec.Struct, array_like=True, gc=False):
     places: int = 0
     """The length of the transcript."""
     history_from: int = 1
+    damage: tuple[Damage, ...] = ()
+
+    @property
+    def unusable(self) -> str | None:
+        """Why nothing can be added to the session, if a column is damaged that nothing can stand in for."""
+        if lost := ", ".join(each.column for each in self.damage if each.column in _VITAL):
+            return f"the row of session {self.id!r} cannot be read ({lost}); delete it, or restore a backup"
+        return None
 
     def turn_id(self, number: int) -> str:
         return f"{self.key}-t{number:06}"
@@ -86,7 +108,11 @@ class SessionRow(msgspec.Struct, array_like=True, gc=False):
         return SessionInfo(self.id, "running" if self.running else "held" if hold else "idle", hold, self.queue_length)
 
 
-class _Row(msgspec.Struct, frozen=True, array_like=True, tag=True, gc=False):
+class _Stored(msgspec.Struct, frozen=True, array_like=True, tag=True, gc=False, kw_only=True):
+    damage: tuple[Damage, ...] = ()
+
+
+class _Row(_Stored, frozen=True):
     session_id: str
 
 
@@ -104,7 +130,7 @@ class MessageRow(_Row, frozen=True):
     digest: str
     position: int
     """Renewed by a promotion and a handoff, so it also gives the order of clicks and of delivery."""
-    accepted_at: float
+    accepted_at: Time
     collect: bool = False
     sender: str | None = None
     hops: int = 0
@@ -114,23 +140,24 @@ class MessageRow(_Row, frozen=True):
     and `stopped` once a stop has ruled out that it is given again."""
     revision: int = 0
     promoted_by: Principal | None = None
-    promoted_at: float | None = None
+    promoted_at: Time | None = None
     turn_id: str | None = None
     steering: bool = False
     """Bound to a turn that had other input, as opposed to opening one."""
-    handed_off_at: float | None = None
+    handed_off_at: Time | None = None
     place: int | None = None
-    finished_at: float | None = None
+    finished_at: Time | None = None
     """When it was executed or cancelled."""
 
     def message(self, draft: Draft) -> Message:
+        reason = self.reason if self.state == "cancelled" and self.reason != "missed" else None
         return Message(
             self.id,
             self.session_id,
             draft,
             draft.text,
             self.state,
-            self.reason if self.state == "cancelled" and self.reason != "missed" else None,
+            "damaged" if self.damage else reason,
             self.promoted_by is not None,
             self.revision,
             self.turn_id,
@@ -147,7 +174,7 @@ class TurnRow(_Row, frozen=True):
     mode: Mode
     provider: str | None
     model: str | None
-    opened_at: float
+    opened_at: Time
     hops: int = 0
     inputs: tuple[str, ...] = ()
     """The messages that it took or answers again, in order, and then any that are `missed`."""
@@ -167,7 +194,7 @@ class TurnRow(_Row, frozen=True):
     aborting: bool = False
     open_calls: tuple[str | None, ...] = ()
     reply_place: int | None = None
-    ended_at: float | None = None
+    ended_at: Time | None = None
 
     @property
     def run(self) -> str:
@@ -175,7 +202,8 @@ class TurnRow(_Row, frozen=True):
 
     def info(self) -> TurnInfo:
         stopping = self.ending is not None and self.status == "running"
-        return TurnInfo(self.id, self.kind, self.status, self.error, self.starts, stopping)
+        error = self.error or (DAMAGED_TURN if self.damage else None)
+        return TurnInfo(self.id, self.kind, self.status, error, self.starts, stopping)
 
 
 class EntryRow(_Row, frozen=True):
@@ -195,7 +223,8 @@ class EntryRow(_Row, frozen=True):
 
     def entry(self, message: Message | None = None) -> Entry:
         text = message.text if message else self.text
-        return Entry(self.id, self.role, text, self.data, self.call_id, self.turn_id, self.partial, message)
+        partial = self.partial or (message is not None and message.reason == "damaged")
+        return Entry(self.id, self.role, text, self.data, self.call_id, self.turn_id, partial, message)
 
 
 class ChunkRow(_Row, frozen=True):

@@ -5,7 +5,8 @@ The theory: what is stored is a set of proofs that only ever grow. A message was
 `decide` takes the `State` that those proofs add up to, and one command. It does three things,
 always in this order and always in one commit:
 
-1. If the state was loaded without the run that it speaks of, it settles that run.
+1. If the state was loaded without the run that it speaks of, it settles that run. It also sets
+   aside any row that could not be read.
 2. It applies the command, which only records what the caller wished.
 3. It advances: whatever can start or be offered now, is.
 
@@ -18,7 +19,7 @@ from collections.abc import Callable
 from typing import Any
 
 from turnkeeper.models.messages import commands, protocol
-from turnkeeper.models.rules import agent, control, queue, requests, settlement, steering, turns
+from turnkeeper.models.rules import agent, control, damage, queue, requests, settlement, steering, turns
 from turnkeeper.models.rules.decision import Decision, Environment, Missing, Pending
 from turnkeeper.models.rules.permissions import authorize
 from turnkeeper.models.rules.state import State
@@ -66,6 +67,8 @@ def decide(decision: Decision, command: object) -> Decision:
         authorize(command.principal, command.needs)
     if decision.state.orphaned:
         settlement.recover(decision)
+    if decision.state.damaged:
+        damage.set_aside(decision, command)
     if decision.state.requests:
         requests.expire(decision)
     turns.end_backoff(decision)

@@ -80,12 +80,15 @@ def retry(decision: Decision, command: Retry) -> TurnRow | TurnInfo:
         raise Conflict("no_input", f"turn {turn.id!r} ended before it took any input")
 
     for row, draft in decision.recall(FindMessages(session.id, turn.inputs)):
-        state.inputs[row.id], state.drafts[row.id] = row, draft.draft
+        if not row.damage:
+            state.inputs[row.id], state.drafts[row.id] = row, draft.draft
+    if turn.inputs and not state.inputs:
+        raise Conflict("damaged", f"the input of turn {turn.id!r} cannot be read from the store; submit a new message")
     decision.put_turn(replace(turn, retried_by=session.turn_id(session.turns_opened + 1)))
     decision.lift_holds(by)
     permission = stricter(stricter(turn.permission, session.settings.permission), by.ceiling)
     opened = open_turn(decision, turn.kind, permission, turn.hops)
-    return decision.put_turn(replace(opened, inputs=turn.inputs, retry_of=turn.id))
+    return decision.put_turn(replace(opened, inputs=tuple(state.inputs), retry_of=turn.id))
 
 
 def _retry_open(decision: Decision, turn: TurnRow, by: Principal) -> TurnRow:
@@ -113,7 +116,7 @@ def compact(decision: Decision, command: Compact) -> TurnRow:
 def configure(decision: Decision, command: Configure) -> Settings:
     state, session = decision.state, decision.session
     before = session.settings.permission
-    session.settings = replace(session.settings, **command.changes)
+    decision.put_settings(**command.changes)
     permission = session.settings.permission
     if not within(before, permission):
         if state.turn:

@@ -11,7 +11,17 @@ from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages import T
 from turnkeeper.models.messages.operations import Change, FindMessages, Query
 from turnkeeper.models.records import CancelReason, Draft, EntryRole, Message, Principal, Result
-from turnkeeper.models.rows import Blocked, DraftRow, EntryRow, MessageRow, RequestRow, Row, SessionRow, TurnRow
+from turnkeeper.models.rows import (
+    UNREADABLE,
+    Blocked,
+    DraftRow,
+    EntryRow,
+    MessageRow,
+    RequestRow,
+    Row,
+    SessionRow,
+    TurnRow,
+)
 from turnkeeper.models.rules.permissions import within
 from turnkeeper.models.rules.state import State
 
@@ -60,7 +70,7 @@ class Decision:
     results: tuple[Result, ...] = ()
     used_stream = False
     erase = False
-    _cancelled: tuple[Message, ...] = ()
+    _unanswered: tuple[Message, ...] = ()
     _drop_chunks = False
     _size = 0
 
@@ -161,6 +171,11 @@ class Decision:
         if not row.live:
             del self.state.requests[row.id]
 
+    def put_settings(self, **changes: Any) -> None:
+        """Damaged settings are kept as they are stored until this replaces them."""
+        if changes:
+            self.session.settings, self.session.damage = replace(self.session.settings, **changes), ()
+
     def append(
         self,
         turn: TurnRow,
@@ -193,8 +208,12 @@ class Decision:
 
     def cancel(self, row: MessageRow, reason: CancelReason) -> Message:
         row = self.put_message(replace(row, state="cancelled", reason=reason, finished_at=self.now))
+        return self.let_go(row)
+
+    def let_go(self, row: MessageRow) -> Message:
+        """Give a message that no turn will answer a result of its own."""
         message = row.message(self.state.drafts.pop(row.id))
-        self._cancelled += (message,)
+        self._unanswered += (message,)
         return message
 
     def take_stream(self) -> str:
@@ -202,7 +221,11 @@ class Decision:
         state = self.state
         text = "".join((*state.chunks, *(() if self.used_stream else self.streamed)))
         self._drop_chunks |= bool(state.chunks)
-        state.chunks = ()
+        if state.damaged_chunks and state.turn:  # chunks are deleted, so what these held moves to the transcript
+            for chunk in state.damaged_chunks:
+                entry = self.append(state.turn, "assistant", UNREADABLE, partial=True)
+                self.put(entry.place, replace(entry, damage=tuple(d for d in chunk.damage if d.column == "text")))
+        state.chunks = state.damaged_chunks = ()
         self.used_stream = True
         return text
 
@@ -237,7 +260,7 @@ class Decision:
         elif isinstance(reply, TurnRow):
             reply = (state.turn or reply).info()
         self.reply = reply
-        for message in self._cancelled:
+        for message in self._unanswered:
             had_it = [turn.info() for turn in (state.turn, state.last_turn) if turn and turn.id == message.turn_id]
             self.results += (Result(session.id, (message,), had_it[0] if had_it else None, None),)
 

@@ -21,7 +21,7 @@ def submit(decision: Decision, command: Submit) -> MessageRow | Message:
     from_person = command.sender is None  # an agent's follow-up must not undo a person's Stop
     if not command.fresh and (found := decision.find(command.id)):
         row, draft = found
-        if row.digest != command.digest or row.principal.id != command.principal.id:
+        if not row.damage and (row.digest != command.digest or row.principal.id != command.principal.id):
             raise Conflict("id_reused", f"the id {row.id!r} belongs to another message; use a new id")
         if from_person:
             session.restart_held = False
@@ -102,7 +102,7 @@ def move(decision: Decision, command: Move) -> bool:
 
 def edit(decision: Decision, command: Edit) -> MessageRow:
     row, draft = _existing(decision, command.id)
-    if row.principal.id != command.principal.id:
+    if row.principal.id != command.principal.id and not row.damage:
         advice = "cancel it and submit your own" if row.state == "accepted" else "submit your own"
         raise Forbidden(f"only its author may edit message {row.id!r}; {advice}")
     _check_queued(decision, row)
@@ -158,6 +158,8 @@ def _existing(decision: Decision, id: str) -> tuple[MessageRow, Draft]:
 
 
 def _check_queued(decision: Decision, row: MessageRow) -> None:
+    if row.damage:
+        raise Conflict("damaged", f"message {row.id!r} cannot be read from the store; submit a new message")
     if row.state == "cancelled":
         raise Conflict("cancelled", f"message {row.id!r} was cancelled; submit its draft under a new id")
     if row.state == "accepted":

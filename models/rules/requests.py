@@ -62,6 +62,8 @@ def _open(decision: Decision, turn: TurnRow, kind: RequestKind, timeout: float |
 def answer(decision: Decision, command: AnswerRequest) -> Request:
     session, by = decision.session, command.principal
     row = decision.state.requests.get(command.request_id) or _settled(decision, command.request_id)
+    if row.damage:
+        raise Conflict("damaged", f"request {row.id!r} cannot be read from the store, so it was cancelled")
     request = row.request
     given = _checked_answer(request, command)
     permission = _granted(decision, command) if request.kind == "plan" and given else None
@@ -89,7 +91,7 @@ def _remember(decision: Decision, request: Request, by: str) -> None:
     """Allow the request's tool for the session, which covers its other calls that wait."""
     session, turn = decision.session, decision.state.turn
     if request.tool and request.tool not in session.settings.allowed_tools:
-        session.settings = replace(session.settings, allowed_tools=(*session.settings.allowed_tools, request.tool))
+        decision.put_settings(allowed_tools=(*session.settings.allowed_tools, request.tool))
     for row in list(decision.state.requests.values()):
         if row.request.tool == request.tool and turn and not planning(session, turn):
             approved = replace(row.request, state="approved", answer=True, answered_by=by)

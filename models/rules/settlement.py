@@ -3,6 +3,7 @@
 | Recorded wish | Outcome   | Has taken | The turn becomes                                     |
 |---------------|-----------|-----------|------------------------------------------------------|
 | stop or abort | any       | any       | `stopped` or `aborted`                               |
+|               | damaged   | any       | `failed`, which does not count toward a hold         |
 |               | retry     | any       | `pending`, held as `backoff`, while it has retries   |
 |               | lost      | no        | `pending`; held as `failing` after two such starts   |
 |               | any other | no        | `pending`, held as `failing`                         |
@@ -24,7 +25,7 @@ from turnkeeper.models.rules.decision import Decision
 from turnkeeper.models.rules.requests import close_request
 from turnkeeper.models.rules.turns import open_prompt
 
-Outcome = Literal["completed", "failed", "retry", "lost"]
+Outcome = Literal["completed", "failed", "retry", "lost", "damaged"]
 
 MAX_UNPROVEN_STARTS = 2
 MAX_FAILURES = 2
@@ -44,6 +45,8 @@ def settle(decision: Decision, turn: TurnRow, outcome: Outcome, error: str | Non
     streamed = _clean_up(decision, turn)
     if turn.ending:
         _finish(decision, turn, turn.ending, None, streamed)
+    elif outcome == "damaged":
+        _finish(decision, turn, "failed", error, streamed, blameless=True)
     elif outcome == "retry" and turn.retries < decision.env.limits.retries:
         _suspend(decision, replace(turn, retries=turn.retries + 1, unproven_starts=0), error)
         decision.hold("backoff", error, decision.now + after)
@@ -95,7 +98,9 @@ def _suspend(decision: Decision, turn: TurnRow, error: str | None) -> None:
     decision.put_turn(replace(turn, status="pending", error=error, open_calls=()))
 
 
-def _finish(decision: Decision, turn: TurnRow, status: TurnStatus, error: str | None, streamed: str) -> None:
+def _finish(
+    decision: Decision, turn: TurnRow, status: TurnStatus, error: str | None, streamed: str, *, blameless: bool = False
+) -> None:
     state, session = decision.state, decision.session
     completed = status == "completed"
     reply, reply_place = state.reply, turn.reply_place
@@ -115,8 +120,8 @@ def _finish(decision: Decision, turn: TurnRow, status: TurnStatus, error: str | 
             ended_at=decision.now,
         )
     )
-    if turn.plan_id:
-        decision.put_request(replace(state.requests[turn.plan_id], live=False))
+    if turn.plan_id and (plan := state.requests.get(turn.plan_id)):
+        decision.put_request(replace(plan, live=False))
 
     messages = tuple([row.message(state.drafts.pop(id)) for id, row in state.inputs.items()])
     decision.results += (Result(session.id, messages, turn.info(), reply if completed else None),)
@@ -128,7 +133,7 @@ def _finish(decision: Decision, turn: TurnRow, status: TurnStatus, error: str | 
 
     if completed:
         session.failures = 0
-    elif not turn.ending:
+    elif not (turn.ending or blameless):
         session.failures += 1
         if session.failures >= MAX_FAILURES:
             decision.hold("failing", error)

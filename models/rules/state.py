@@ -40,11 +40,14 @@ class State(msgspec.Struct, gc=False):
     last_turn: TurnRow | None = None
     chunks: tuple[str, ...] = ()
     """The streamed text that is checkpointed."""
+    damaged_chunks: tuple[ChunkRow, ...] = ()
     reply: str | None = None
     """The open turn's last assistant entry."""
     offering: Offering | None = None
     orphaned: Orphaned | None = None
     """Set until the work that was found in the store is recovered: by the same host, or after another."""
+    damaged: bool = False
+    """Set until what could not be read from the store is set aside."""
 
     @classmethod
     def of(cls, loaded: Loaded, blank: SessionRow) -> Self:
@@ -52,6 +55,7 @@ class State(msgspec.Struct, gc=False):
         state = cls(loaded.session or blank)
         messages: dict[str, MessageRow] = {}
         for row in loaded.rows or ():
+            state.damaged |= bool(row.damage)
             match row:
                 case MessageRow():
                     messages[row.id] = row
@@ -63,6 +67,7 @@ class State(msgspec.Struct, gc=False):
                     state.last_turn = row
                 case ChunkRow():
                     state.chunks += (row.text,)
+                    state.damaged_chunks += (row,) if row.damage else ()
                 case EntryRow():
                     state.reply = row.text
                 case RequestRow():
@@ -71,7 +76,9 @@ class State(msgspec.Struct, gc=False):
         state.queue = {row.id: row for row in by_position if row.state == "accepted"}
         state.sending = {row.id: row for row in by_position if row.state == "handed_off"}
         for id in state.turn.inputs if state.turn else ():
-            (state.missed if messages[id].reason == "missed" else state.inputs)[id] = messages[id]
+            if taken := messages.get(id):
+                (state.missed if taken.reason == "missed" else state.inputs)[id] = taken
+        state.damaged |= bool(state.session.damage) or state.turn_lacks_input()
         state.sort_queue()
         return state
 
@@ -107,6 +114,13 @@ class State(msgspec.Struct, gc=False):
         """The open turn, if it is running, and is on the start that `run` names."""
         turn = self.turn
         return turn if turn and turn.status == "running" and (run is None or run == turn.run) else None
+
+    def turn_lacks_input(self) -> bool:
+        """Whether the open turn has lost what it was opened for, as only damage to the store can cause."""
+        turn = self.turn
+        if turn is None or turn.ending or turn.kind == "compact":
+            return False
+        return turn.plan_id not in self.requests if turn.plan_id else not (self.inputs or self.missed or self.sending)
 
     def plan(self, state: Literal["open", "approved"]) -> RequestRow | None:
         for row in self.requests.values():

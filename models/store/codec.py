@@ -1,49 +1,118 @@
-"""Between row objects and the values of their columns."""
+"""Between row objects and the values of their columns.
 
-from collections.abc import Callable, Sequence
+Decoding never fails. A column that cannot be read gets a stand-in, and is listed in the row's `damage`
+with what it held, which is written back whenever the row is.
+"""
+
+from collections.abc import Sequence
 from itertools import chain
 from math import nan
 from typing import Any, Generic, TypeVar
 
 import msgspec
-from msgspec.structs import astuple, fields
-from peewee import BooleanField
+from msgspec.structs import FieldInfo, astuple, fields, replace
+from peewee import BooleanField, TextField
 
 from turnkeeper.models.json_values import encode
+from turnkeeper.models.records import Draft
+from turnkeeper.models.rows import Damage
+from turnkeeper.models.store import stand_ins
 from turnkeeper.models.store.tables import TABLE_OF, JsonText
 
 R = TypeVar("R", bound=msgspec.Struct)
+
+_UNDECODABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
 
 
 class Codec(Generic[R]):
     def __init__(self, row_type: type[R]) -> None:
         self.row_type = row_type
         self.table = TABLE_OF[row_type]
-        row_fields = fields(row_type)
-        self.columns = [getattr(self.table, field.name) for field in row_fields]
+        self._fields = fields(row_type)[:-1]  # the last is `damage`
+        self.columns = [getattr(self.table, field.name) for field in self._fields]
         self.width = len(self.columns)
         self._json = [at for at, column in enumerate(self.columns) if isinstance(column, JsonText)]
-        self._decoders: list[tuple[int, Callable[[Any], Any]]] = [
-            (at, msgspec.json.Decoder(row_fields[at].type).decode) for at in self._json
-        ]
-        self._decoders += [(at, bool) for at, column in enumerate(self.columns) if isinstance(column, BooleanField)]
+        self._decoders = {at: _json_decoder(self._fields[at]) for at in self._json}
+        self._decoders |= {at: bool for at, column in enumerate(self.columns) if isinstance(column, BooleanField)}
+        # SQLite lets any column hold any type.
+        self._types = list(map(_stored_type, self._fields, self.columns))
+        named = [(field.name, kind) for field, kind in zip(self._fields, self._types, strict=True)]
+        self._record = msgspec.defstruct("Record", named, array_like=True, gc=False)
 
     def flatten(self, rows: Sequence[R], primitive: bool = False) -> list[Any]:
         """The values of all `rows`, one row after another."""
         values = list(chain.from_iterable(map(astuple, rows)))
+        last = slice(self.width, None, self.width + 1)
+        damage = values[last]
+        del values[last]
         for at in self._json:
             column = slice(at, None, self.width)
             values[column] = [None if value is None else encode(value).decode() for value in values[column]]
+        if any(damage):
+            self._put_back(values, damage)
         if primitive:
             return [nan if v is None else 0 if v is False else 1 if v is True else v for v in values]
         return values
 
     def row(self, record: Sequence[Any]) -> R:
         values = list(record)
-        for at, decode in self._decoders:
-            if values[at] is not None:
-                values[at] = decode(values[at])
+        try:
+            msgspec.convert(values, self._record)
+            for at, decode in self._decoders.items():
+                if values[at] is not None:
+                    values[at] = decode(values[at])
+        except _UNDECODABLE:
+            return self._salvage(record)
         return self.row_type(*values)
+
+    def _salvage(self, record: Sequence[Any]) -> R:
+        values: dict[str, Any] = {}
+        damage = []
+        for at, (field, stored) in enumerate(zip(self._fields, record, strict=True)):
+            try:
+                value = msgspec.convert(stored, self._types[at])
+                values[field.name] = self._decoders[at](value) if at in self._decoders and value is not None else value
+            except _UNDECODABLE:
+                values[field.name] = self._stand_in(at, stored)
+                damage.append(Damage(field.name, msgspec.msgpack.encode(stored)))
+        row = self.row_type(**values, damage=tuple(damage))
+        return replace(row, **stand_ins.implied(row, {each.column for each in damage}))
+
+    def _stand_in(self, at: int, stored: Any) -> Any:
+        field, column = self._fields[at], self.columns[at]
+        chosen = stand_ins.BY_COLUMN.get(self.row_type, {})
+        if field.name in chosen:
+            return chosen[field.name]
+        if field.name in ("id", "session_id") and isinstance(stored, bytes):
+            return repr(stored)
+        if column.null or not field.required:
+            return None if field.required else field.default
+        return "" if isinstance(column, TextField) else 0
+
+    def _put_back(self, values: list[Any], damage: list[tuple[Damage, ...]]) -> None:
+        names = [field.name for field in self._fields]
+        for number, of_row in enumerate(damage):
+            for each in of_row:
+                if each.stored is not None:
+                    values[number * self.width + names.index(each.column)] = msgspec.msgpack.decode(each.stored)
+
+
+def _stored_type(field: FieldInfo, column: Any) -> Any:
+    if isinstance(column, JsonText):
+        return str | None if column.null else str
+    return bool | int if isinstance(column, BooleanField) else field.type
+
+
+def _json_decoder(field: FieldInfo) -> Any:
+    decode = msgspec.json.Decoder(field.type).decode
+
+    def decode_draft(text: str) -> Draft:
+        draft: Draft = decode(text)
+        if not (draft.text or draft.attachments):  # any JSON object would pass for an empty one
+            raise ValueError("no draft is empty")
+        return draft
+
+    return decode_draft if field.type is Draft else decode
 
 
 _CODECS: dict[type, Codec[Any]] = {row_type: Codec(row_type) for row_type in TABLE_OF}

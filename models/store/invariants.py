@@ -5,12 +5,14 @@ import peewee
 from turnkeeper.models.rows import SessionRow
 from turnkeeper.models.store.codec import codec_for
 from turnkeeper.models.store.connection import Connection
+from turnkeeper.models.store.fetching import any_text, describe_damage
 from turnkeeper.models.store.tables import TABLE_OF
 from turnkeeper.models.store.transfer import all_rows
 
 _EXAMPLES = 10
 _OPEN_TURN = "turn t WHERE t.session_id = s.id AND t.ended_at IS NULL"
 _ITS_TURN = "turn t WHERE t.session_id = m.session_id AND t.id = m.turn_id"
+_COULD_HAVE_MISSED_IT = "turn t WHERE t.session_id = e.session_id AND t.id = e.turn_id AND t.kind <> 'compact'"
 _QUEUED = "message m WHERE m.session_id = s.id AND m.state = 'accepted'"
 
 # Each query finds the rows that break its rule, as (session, id).
@@ -36,9 +38,10 @@ _INVARIANTS = {
     "an executed message is not in the transcript": """
         SELECT session_id, id FROM message m WHERE state = 'executed' AND NOT EXISTS (
             SELECT 1 FROM entry e WHERE e.session_id = m.session_id AND e.place = m.place AND e.id = m.id)""",
-    "the transcript has a message twice, or one that was never taken": """
+    "the transcript has a message twice, or one that was never taken": f"""
         SELECT session_id, id FROM entry e WHERE role = 'user' AND NOT EXISTS (
-            SELECT 1 FROM message m WHERE e.session_id = m.session_id AND e.id = m.id AND e.place <= m.place)""",
+            SELECT 1 FROM message m WHERE e.session_id = m.session_id AND e.id = m.id AND (
+                e.place = m.place OR e.place < m.place AND EXISTS (SELECT 1 FROM {_COULD_HAVE_MISSED_IT})))""",
     "the transcript has a gap": """
         SELECT id, id FROM session s WHERE places <> (SELECT count(*) FROM entry e WHERE e.session_id = s.id)
         OR places <> (SELECT coalesce(max(place), 0) FROM entry e WHERE e.session_id = s.id)""",
@@ -73,28 +76,25 @@ _INVARIANTS = {
 
 
 def check(connection: Connection) -> list[str]:
-    """A line for each fault, with at most ten for one rule. Reads the whole store."""
+    """A line for each unreadable row, and for each other fault, at most ten of a kind. Reads the whole store."""
     if isinstance(connection.database, peewee.SqliteDatabase):
         damage = [line for (line,) in connection.execute(f"PRAGMA integrity_check({_EXAMPLES})") if line != "ok"]
         if damage:
             return [f"the file is damaged: {' '.join(line.split())}" for line in damage]
-    faults = [
-        f"{rule}: session {session!r}" + (f", {id!r}" if id != session else "")
-        for rule, sql in _INVARIANTS.items()
-        for session, id in connection.execute(f"{sql} LIMIT {_EXAMPLES}").fetchall()
-    ]
-    return faults + [fault for row_type in TABLE_OF for fault in _unreadable(connection, row_type)]
+    with any_text(connection):
+        faults = [
+            f"{rule}: session {session!r}" + (f", {id!r}" if id != session else "")
+            for rule, sql in _INVARIANTS.items()
+            for session, id in connection.execute(f"{sql} LIMIT {_EXAMPLES}").fetchall()
+        ]
+        return faults + [fault for row_type in TABLE_OF for fault in _unreadable(connection, row_type)]
 
 
 def _unreadable(connection: Connection, row_type: type) -> list[str]:
-    codec, faults = codec_for(row_type), []
+    codec = codec_for(row_type)
     name = codec.table._meta.table_name
-    for record in connection.stream(all_rows, row_type):
-        try:
-            codec.row(record)
-        except ValueError:
-            faults.append(f"a row of {name!r} cannot be read: session {record[0]!r}")
+    faults = [describe_damage(row) for row in map(codec.row, connection.stream(all_rows, row_type)) if row.damage]
     if row_type is not SessionRow:
         strays = f'SELECT DISTINCT session_id FROM "{name}" WHERE session_id NOT IN (SELECT id FROM session)'
-        faults += [f"a row of {name!r} has no session: {id!r}" for (id,) in connection.execute(strays)]
-    return faults[:_EXAMPLES]
+        faults += [f"a row of {name!r} has no session: {id!r}" for (id,) in connection.execute(strays)][:_EXAMPLES]
+    return faults

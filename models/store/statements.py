@@ -53,7 +53,7 @@ def unfinished_messages(value: SQL) -> Any:
 
 
 def _messages() -> Any:
-    return Message.select(Message, Draft.draft).join(Draft, on=_is_draft_of_message())
+    return Message.select(Message, Draft.draft).join(Draft, JOIN.LEFT_OUTER, on=_is_draft_of_message())
 
 
 def _is_draft_of_message() -> Any:
@@ -66,6 +66,12 @@ def message_place(value: SQL) -> Any:
 
 def entry(value: SQL) -> Any:
     return Entry.select().where(Entry.session_id == value, Entry.place == value)
+
+
+def entries_of_turn(value: SQL) -> Any:
+    """Scans the session's transcript, so it is only for mending a damaged turn."""
+    query = Entry.select(Entry.id, Entry.role, Entry.call_id).where(Entry.session_id == value, Entry.turn_id == value)
+    return query.order_by(Entry.place)
 
 
 def last_place(value: SQL) -> Any:

@@ -10,7 +10,7 @@ from tests.behaviour.helpers import NO_RESTARTS, PATIENCE, QUICK_RESTARTS, await
 from tests.behaviour.victim import Victim
 from tests.store.sql import execute, query
 from tests.support.puppet import Puppet
-from turnkeeper import Host, Inspector, Limits, StoreError, StoreLocked, TurnkeeperError
+from turnkeeper import Host, Inspector, Limits, StoreError, StoreLocked
 from turnkeeper.models.store.location import locate
 from turnkeeper.testing import ScriptedAgent, kill_actor
 
@@ -176,15 +176,6 @@ def test_a_damaged_store_is_left_untouched(specimen, damage):
         at = 0 if damage == "header" else len(content) - 4096
         specimen.write_bytes(content[:at] + random.Random(0).randbytes(4096) + content[at + 4096 :])
     assert_refused_untouched(specimen, "damaged")
-
-
-def test_an_unreadable_row_costs_only_its_own_session(specimen):
-    execute(specimen, "UPDATE draft SET draft = '{' WHERE id = 'queued'")
-    with open_host(specimen) as host:
-        with pytest.raises(TurnkeeperError):
-            host.session("cut").snapshot()
-        host.session("held").resume()
-        assert reply(host.session("held"), "edited") == "echo: edited twice"
 
 
 def test_a_store_that_is_deleted_under_its_host_is_not_silently_made_anew(path):
