@@ -6,7 +6,7 @@ import pytest
 
 from tests.behaviour.helpers import NO_RESTARTS, PATIENCE, Results, await_child, reply, status, submit, texts
 from tests.support.waiting import eventually
-from turnkeeper import Unsupported
+from turnkeeper import Limits, Unsupported
 from turnkeeper.testing import Gate, kill_actor
 
 
@@ -138,3 +138,57 @@ def test_it_may_call_the_host_through_a_thread_but_not_block_the_loop(open_host,
     submit(chat, "A")
     eventually(lambda: "B" in agent.seen)
     assert status(chat, "B") == "completed"
+
+
+def test_each_result_begins_again_with_the_first_delay(open_host, agent, monkeypatch):
+    delays, refused, results, wait_for = [], set(), [], asyncio.wait_for
+
+    async def hiccup(result):
+        if result.turn.id not in refused:
+            refused.add(result.turn.id)
+            raise ConnectionError
+        results.append(result)
+
+    monkeypatch.setattr(asyncio, "wait_for", lambda work, delay: (delays.append(delay), wait_for(work, delay))[1])
+    submit(open_host(agent, on_result=hiccup).session("chat"), "ABC")
+    eventually(lambda: len(results) == 3)
+    assert delays == [0.1] * 3
+
+
+@pytest.mark.parametrize("grace", [0, 0.05])
+def test_a_close_that_cuts_turns_lets_each_result_be_posted_once(open_host, agent, grace):
+    posted = []
+
+    async def post_slowly(result):
+        posted.append(result.turn.id)
+        await asyncio.sleep(0.15)  # the reply to a request that has had its effect
+
+    host = open_host(agent, on_result=post_slowly, limits=Limits(abort_grace=PATIENCE))
+    for id in "ABC":
+        gate = agent.hold(id)
+        submit(host.session(id), id)
+        gate.reached(PATIENCE)
+    host.close(grace)
+    with open_host(agent, on_result=post_slowly):
+        eventually(lambda: len(set(posted)) == 3)
+    assert len(posted) == 3
+
+
+def test_a_result_is_not_posted_again_because_its_mark_could_not_be_stored(core, open_host, agent):
+    gate, results = Gate(), []
+
+    async def post(result):
+        results.append(result)
+        await gate.wait()
+
+    host = open_host(agent, on_result=post)
+    submit(host.session("chat"), "A")
+    gate.reached(PATIENCE)
+    stall = core.stall("before", "any")
+    gate.open()
+    stall.reached()
+    kill_actor(host, "session", "chat")
+    stall.release()
+    submit(host.session("chat"), "B")
+    eventually(lambda: "B" in inputs(results))
+    assert inputs(results) == ["A", "B"]

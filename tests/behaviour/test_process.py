@@ -168,3 +168,30 @@ def test_logs_hold_nothing_that_a_user_or_a_model_wrote(open_host, puppet, core,
     finally:
         logger.remove(sink)
     assert SECRET not in "".join([*logged, caplog.text, *capfd.readouterr()])
+
+
+def test_having_no_file_to_spare_at_the_first_failure_costs_no_result(store, tmp_path):
+    script = """
+        import os, resource, sys, threading
+        from turnkeeper import Host
+        from turnkeeper.testing import ScriptedAgent
+        failed, posted = threading.Event(), threading.Event()
+        async def post(result):
+            try:
+                open(os.devnull).close()
+            except OSError:
+                failed.set()
+                raise
+            posted.set()
+        with Host(sys.argv[1], ScriptedAgent(), on_result=post) as host:
+            host.session("chat").resume()
+            limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+            host.session("chat").submit("A")
+            assert failed.wait(30)
+            host.session("chat").pause()
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+            assert posted.wait(30)
+    """
+    ended = subprocess.run([sys.executable, "-c", textwrap.dedent(script), store], capture_output=True, text=True)
+    assert ended.returncode == 0 and "on_result failed" in ended.stderr, ended.stderr

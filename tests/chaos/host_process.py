@@ -16,10 +16,11 @@ import psutil
 from tests.chaos.rig import ROOT, Rig
 from tests.support.waiting import PATIENCE, eventually
 
-# The storm's own kills are logged as `Killed`, or as a core whose process is `Unavailable`. The agent's planned failures
-# have no traceback header.
+# The storm's own kills are logged as `Killed`, or as a core whose process is `Unavailable`.
+# The agent's planned failures have no traceback header.
 _UNPLANNED = re.compile(
-    r"(?<!CoreActor )crashed: (?!Killed)|CoreActor crashed: (?!Killed|Unavailable)|failed to stop|cleaned up|^Traceback|never retrieved|never awaited"
+    r"(?<!CoreActor )crashed: (?!Killed)|CoreActor crashed: (?!Killed|Unavailable)"
+    r"|failed to stop|cleaned up|^Traceback|never retrieved|never awaited"
 )
 
 

@@ -7,6 +7,7 @@ import weakref
 from tests.support.waiting import eventually
 from turnkeeper.actors.mail import Call
 from turnkeeper.actors.session.actor import SessionActor
+from turnkeeper.supervision.actor import Actor
 from turnkeeper.supervision.dispatcher import Dispatcher
 
 
@@ -16,7 +17,7 @@ class Spy:
     def __init__(self):
         self.intercept = None
         """`(actor, message, deliver)`, called in place of each delivery while it is set."""
-        self._sessions = weakref.WeakSet()
+        self._actors = weakref.WeakSet()
         self._calls = weakref.WeakSet()
         self._lock = threading.Lock()
 
@@ -30,7 +31,15 @@ class Spy:
     def loaded(self):
         """The sessions that have an actor, by id."""
         with self._lock:
-            return {actor.id: actor.ref for actor in self._sessions if actor.ref.is_alive()}
+            return {actor.id: actor.ref for actor in self._living(SessionActor)}
+
+    def living(self, kind):
+        """A reference to each actor of a kind that has had mail."""
+        with self._lock:
+            return [actor.ref for actor in self._living(kind)]
+
+    def _living(self, kind):
+        return [actor for actor in self._actors if isinstance(actor, kind) and actor.ref.is_alive()]
 
     def await_calls(self, count):
         """Wait until the host owes `count` answers, so that calls made on other threads have surely arrived."""
@@ -56,8 +65,8 @@ class Spy:
         function, message = task
         actor = getattr(function, "__self__", None)
         with self._lock:
-            if isinstance(actor, SessionActor):
-                self._sessions.add(actor)
+            if isinstance(actor, Actor):
+                self._actors.add(actor)
             if isinstance(message, Call) and message.reply:
                 self._calls.add(message)
         if intercept := self.intercept:
