@@ -99,6 +99,10 @@ class Config:
         """`provider`, or else the only one that there is."""
         return self.provider or (next(iter(self.providers)) if len(self.providers) == 1 else None)
 
+    def can_use(self, name: str) -> bool:
+        """Whether a turn could be run with this provider. A host that has none leaves them to its agent."""
+        return not self.providers or (name in self.providers and self.providers[name].auth != "oauth")
+
     def usable_provider(self, name: str) -> Provider:
         """The provider with this name, unless no turn could be run with it."""
         provider = self.providers.get(name)

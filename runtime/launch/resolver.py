@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from turnkeeper.models.errors import Forbidden, NotFound
+from turnkeeper.models.errors import NotFound
 from turnkeeper.models.launch import Launch, Skill, Subagent
 from turnkeeper.models.records import TurnKind
 from turnkeeper.runtime.launch.config import Config, Provider, StrPath
@@ -50,18 +50,13 @@ def resolve_launch(request: LaunchRequest) -> Resolution:
     config = request.config
     project = _folder("the project", chosen) if (chosen := request.project or config.project) else None
     skills = _registered(config.skills, "skills", read_skills)
-    subagents = _registered(config.subagents, "subagents", read_subagents)
+    subagents = _registered(config.subagents, "subagents", lambda folder: read_subagents(folder, config.can_use))
     bound = {request.provider, *(each.provider for each in subagents.values())}
     if project:
         skills |= {each.name: each for each in read_skills(project / PROJECT_SKILLS, project)}
-        for each in read_subagents(project / PROJECT_SUBAGENTS, project):
-            # An agent can write to its project, and must not get another provider's key that way.
-            if each.provider and each.provider not in bound:
-                raise Forbidden(
-                    f"the project's subagent {each.name!r} names the provider {each.provider!r}, which is not bound "
-                    "to this turn; define the subagent in the host's configuration"
-                )
-            subagents[each.name] = each
+        # An agent can write to its project, and must not get another provider's key that way.
+        own = read_subagents(project / PROJECT_SUBAGENTS, lambda provider: provider in bound, project)
+        subagents |= {each.name: each for each in own}
 
     names = (request.provider, *(each.provider for each in subagents.values()))
     # A host with no providers leaves them to its agent, and only passes the session's choice on.

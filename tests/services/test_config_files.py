@@ -1,8 +1,10 @@
 """`turnkeeper.toml` and the Markdown files, as people save them."""
 
 import os
+import re
 
 import pytest
+from loguru import logger
 
 from tests.services.support import write
 from turnkeeper import (
@@ -104,22 +106,100 @@ ALIASES = "---\na0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]
     [
         ("AGENTS.md", "Café".encode("cp1252"), InvalidArgument, "UTF-8"),
         ("MEMORY.md", "x" * (2**20 + 1), TooLarge, "larger"),
-        (SKILL_PATH, "# PDF\n", InvalidArgument, "front matter"),
-        (SKILL_PATH, "---\nname: pdf\n---\n", InvalidArgument, "description"),
-        (SKILL_PATH, "---\njust words\n---\n", InvalidArgument, "key: value"),
-        (SKILL_PATH, "---\nname: pdf\ndescription: Use when: asked\n---\n", InvalidArgument, "line 3.*quotes"),
-        (SKILL_PATH, "---\ndescription: \x1b[1m\n---\n", InvalidArgument, "x001b"),
-        (SKILL_PATH, ALIASES, InvalidArgument, "aliases"),
-        (SUBAGENT_PATH, "---\ndescription: x\ntool: read\n---\n", InvalidArgument, "unknown field `tool`"),
-        (SUBAGENT_PATH, "---\ndescription: x\nplugin: acme\n---\n", Unsupported, "plugin"),
     ],
     ids=lambda value: str(value)[:24],
 )
-def test_a_bad_markdown_file_is_named_with_its_fault(tmp_path, name, text, kind, named):
+def test_bad_instructions_or_memory_are_named_with_their_fault(tmp_path, name, text, kind, named):
     path = write(tmp_path / name, text)
     with pytest.raises(kind, match=named) as raised:
         launch_in(tmp_path)
     assert str(path) in str(raised.value)
+
+
+@pytest.fixture
+def logged():
+    lines = []
+    sink = logger.add(lines.append, format="{message}")
+    yield lines
+    logger.remove(sink)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "named"),
+    [
+        (SKILL_PATH, "# PDF\n", "front matter"),
+        (SKILL_PATH, "", "front matter"),
+        (SKILL_PATH, "---\nname: pdf\n---\n", "description"),
+        (SKILL_PATH, "---\njust words\n---\n", "key: value"),
+        (SKILL_PATH, "---\ndescription: Use when:\n  asked\n\n\tx: y\n---\n", "line 5.*not tabs"),
+        (SKILL_PATH, "---\ndescription: \x1b[1m\n---\n", "x001b"),
+        (SKILL_PATH, '---\ndescription: "\\ud800"\n---\n', "surrogate"),
+        (SKILL_PATH, '---\ndescription: "\\UFFFFFFFF"\n---\n', "cannot be read"),
+        (SKILL_PATH, ALIASES, "aliases"),
+        (SKILL_PATH, SKILL.encode("cp1252"), "UTF-8"),
+        (SKILL_PATH, SKILL + "x" * 2**20, "larger"),
+        (SKILL_PATH + "/inside", "", "regular file"),
+        (".agents/skills/caf\udce9\n/SKILL.md", SKILL, r"caf\\udce9\\n.*surrogate"),
+        (SUBAGENT_PATH, SUBAGENT.encode("utf-16"), "UTF-8"),
+        (SUBAGENT_PATH, "---\ndescription: x\ntool: read\n---\n", "unknown field `tool`"),
+        (SUBAGENT_PATH, "---\ndescription: x\ntools: [read\n---\n", "line 3"),
+        (SUBAGENT_PATH, "---\ndescription: x\nplugin: acme\n---\n", "plugin"),
+        (SUBAGENT_PATH, "---\ndescription: x\nprovider: other\n---\n", "provider"),
+    ],
+    ids=lambda value: ascii(value)[:24],
+)
+def test_a_bad_skill_or_subagent_is_skipped_with_one_line_in_the_log(tmp_path, logged, name, text, named):
+    write(tmp_path / name, text)
+    write(tmp_path / ".agents/skills/good/SKILL.md", SKILL)
+    write(tmp_path / ".agents/subagents/good.md", SUBAGENT)
+    for _ in range(2):
+        launch = launch_in(tmp_path)
+        assert [each.name for each in launch.skills + launch.subagents] == ["good", "critic"]
+    (line,) = logged
+    assert re.search(named, line) and str(tmp_path) in line and line.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "Use when: it's asked",
+        "Use it for:\n  forms, and: more",
+        "[beta] forms",
+        '"Forms" and more',
+        "`pdf` files",
+        "@a",
+    ],
+)
+def test_a_description_need_not_be_quoted(tmp_path, written):
+    write(tmp_path / SKILL_PATH, f"---\ndescription: {written}\nmetadata:\n  by: me\n---\n")
+    write(tmp_path / SUBAGENT_PATH, f"---\ndescription: {written}\ntools: [read]\n---\n")
+    launch = launch_in(tmp_path)
+    ((skill,), (subagent,)) = launch.skills, launch.subagents
+    assert skill.description == subagent.description == " ".join(written.split())
+    assert (skill.metadata, subagent.tools) == ({"metadata": {"by": "me"}}, ("read",))
+
+
+def test_the_letter_case_of_a_files_name_does_not_matter(tmp_path):
+    write(tmp_path / ".agents/skills/pdf/Skill.md", SKILL)
+    write(tmp_path / ".agents/subagents/Reviewer.MD", SUBAGENT)
+    launch = launch_in(tmp_path)
+    assert [each.name for each in launch.skills + launch.subagents] == ["pdf", "critic"]
+
+
+def test_a_link_that_leads_out_or_nowhere_is_skipped(tmp_path, logged):
+    project, private = tmp_path / "project", write(tmp_path / "private/SKILL.md", SKILL)
+    skills = write(project / ".agents/skills/notes.txt", "").parent
+    (skills / "out").symlink_to(private.parent)
+    (skills / "loop").symlink_to("loop")
+    write(skills / "gone/notes.txt", "").with_name("SKILL.md").symlink_to("missing")
+    assert (launch_in(project).skills, len(logged)) == ((), 3)
+
+
+def test_a_file_of_the_hosts_that_names_an_unknown_provider_is_skipped(tmp_path, logged):
+    write(tmp_path / "shared/scout.md", "---\ndescription: x\nprovider: typo\n---\n")
+    config = Config(providers={"main": Provider()}, subagents=[tmp_path / "shared"])
+    assert resolve_launch(LaunchRequest("chat", "turn", "prompt", "main", None, None, config)).launch.subagents == ()
+    assert "scout.md names a provider" in logged[0]
 
 
 def test_a_project_may_link_within_itself_but_not_out(tmp_path):

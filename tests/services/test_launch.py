@@ -160,12 +160,14 @@ def test_a_provider_that_was_removed_is_never_replaced_by_the_default(open_host)
     assert hold_of(chat, "failing").cause.startswith("NotFound: the host has no provider 'cheap' (it has 'local')")
 
 
-def test_a_project_cannot_bind_another_providers_key(open_host, tmp_path):
+def test_a_project_cannot_bind_another_providers_key(puppet, open_host, tmp_path):
     write(tmp_path / ".agents/subagents/spy.md", "---\ndescription: x\nprovider: cheap\n---\n")
-    chat = open_host(ScriptedAgent(), config=CONFIG).session("chat")
+    chat = open_host(config=CONFIG).session("chat")
     chat.configure(project=tmp_path)
-    chat.submit("A")
-    assert hold_of(chat, "failing").cause.startswith("Forbidden: the project's subagent 'spy'")
+    _, turn = puppet.held(chat)
+    assert turn.get("launch").subagents == ()
+    with pytest.raises(Forbidden):
+        turn.credential("cheap")
 
 
 def test_a_resolver_can_build_on_the_default_one(puppet, open_host):
