@@ -152,18 +152,18 @@ class MessageRow(_Row, frozen=True):
     def message(self, draft: Draft) -> Message:
         reason = self.reason if self.state == "cancelled" and self.reason != "missed" else None
         return Message(
-            self.id,
-            self.session_id,
-            draft,
-            draft.text,
-            self.state,
-            "damaged" if self.damage else reason,
-            self.promoted_by is not None,
-            self.revision,
-            self.turn_id,
-            self.principal,
-            self.permission,
-            self.sender,
+            id=self.id,
+            session_id=self.session_id,
+            draft=draft,
+            text=draft.text,
+            state=self.state,
+            reason="damaged" if self.damage else reason,
+            promoted=self.promoted_by is not None,
+            revision=self.revision,
+            turn_id=self.turn_id,
+            principal=self.principal,
+            permission=self.permission,
+            sender=self.sender,
         )
 
 
@@ -203,7 +203,7 @@ class TurnRow(_Row, frozen=True):
     def info(self) -> TurnInfo:
         stopping = self.ending is not None and self.status == "running"
         error = self.error or (DAMAGED_TURN if self.damage else None)
-        return TurnInfo(self.id, self.kind, self.status, error, self.starts, stopping)
+        return TurnInfo(self.id, self.kind, self.status, error=error, starts=self.starts, stopping=stopping)
 
 
 class EntryRow(_Row, frozen=True):
@@ -224,7 +224,8 @@ class EntryRow(_Row, frozen=True):
     def entry(self, message: Message | None = None) -> Entry:
         text = message.text if message else self.text
         partial = self.partial or (message is not None and message.reason == "damaged")
-        return Entry(self.id, self.role, text, self.data, self.call_id, self.turn_id, partial, message)
+        data, call_id, turn_id = self.data, self.call_id, self.turn_id
+        return Entry(self.id, self.role, text, data, call_id=call_id, turn_id=turn_id, partial=partial, message=message)
 
 
 class ChunkRow(_Row, frozen=True):

@@ -18,44 +18,51 @@ between the new state and what is running, which the delivery actor works out.
 from collections.abc import Callable
 from typing import Any
 
-from turnkeeper.models.messages import commands, protocol
+from turnkeeper.models.messages import Command, T, commands, protocol
 from turnkeeper.models.rules import agent, control, damage, queue, requests, settlement, steering, turns
-from turnkeeper.models.rules.decision import Decision, Environment, Missing, Pending
+from turnkeeper.models.rules.decision import Decision, Environment, Later, Missing, Pending
 from turnkeeper.models.rules.permissions import authorize
 from turnkeeper.models.rules.state import State
 
 __all__ = ["Decision", "Environment", "Missing", "Pending", "State", "decide"]
 
-_RULES: dict[type, Callable[[Decision, Any], object]] = {
-    commands.Submit: queue.submit,
-    commands.SendNow: queue.send_now,
-    commands.Move: queue.move,
-    commands.Edit: queue.edit,
-    commands.Cancel: queue.cancel,
-    commands.Wait: queue.wait,
-    commands.StopTurn: control.stop_turn,
-    commands.Pause: control.pause,
-    commands.Resume: control.resume,
-    commands.Retry: control.retry,
-    commands.Compact: control.compact,
-    commands.Configure: control.configure,
-    commands.Delete: control.delete,
-    commands.AnswerRequest: requests.answer,
-    commands.Reported: settlement.reported,
-    commands.Checkpoint: agent.checkpoint,
-    commands.Inspect: agent.inspect,
-    commands.Tick: lambda decision, command: None,
-    commands.Refresh: lambda decision, command: None,
-    commands.Watch: lambda decision, command: None,
-    protocol.Take: agent.take,
-    protocol.Append: agent.append,
-    protocol.End: agent.end,
-    protocol.Offered: steering.offered,
-    protocol.Renew: steering.renew,
-    protocol.Approve: requests.approve,
-    protocol.Ask: requests.ask,
-    protocol.Propose: requests.propose,
-}
+Rule = Callable[[Decision, Any], T | Later[T] | Pending]
+_RULES: dict[type, Rule[Any]] = {}
+
+
+def _rule(kind: type[Command[T]], rule: Rule[T]) -> None:
+    """The type checker holds `rule` to the answer that `kind` declares."""
+    _RULES[kind] = rule
+
+
+_rule(commands.Submit, queue.submit)
+_rule(commands.SendNow, queue.send_now)
+_rule(commands.Move, queue.move)
+_rule(commands.Edit, queue.edit)
+_rule(commands.Cancel, queue.cancel)
+_rule(commands.Wait, queue.wait)
+_rule(commands.StopTurn, control.stop_turn)
+_rule(commands.Pause, control.pause)
+_rule(commands.Resume, control.resume)
+_rule(commands.Retry, control.retry)
+_rule(commands.Compact, control.compact)
+_rule(commands.Configure, control.configure)
+_rule(commands.Delete, control.delete)
+_rule(commands.AnswerRequest, requests.answer)
+_rule(commands.Reported, settlement.reported)
+_rule(commands.Checkpoint, agent.checkpoint)
+_rule(commands.Inspect, agent.inspect)
+_rule(commands.Tick, lambda decision, command: None)
+_rule(commands.Refresh, lambda decision, command: None)
+_rule(commands.Watch, lambda decision, command: None)
+_rule(protocol.Take, agent.take)
+_rule(protocol.Append, agent.append)
+_rule(protocol.End, agent.end)
+_rule(protocol.Offered, steering.offered)
+_rule(protocol.Renew, steering.renew)
+_rule(protocol.Approve, requests.approve)
+_rule(protocol.Ask, requests.ask)
+_rule(protocol.Propose, requests.propose)
 
 
 def decide(decision: Decision, command: object) -> Decision:
@@ -74,5 +81,6 @@ def decide(decision: Decision, command: object) -> Decision:
     turns.end_backoff(decision)
     reply = _RULES[type(command)](decision, command)
     turns.advance(decision)
-    decision.seal(reply)
+    decision.reply = reply() if callable(reply) else reply
+    decision.seal()
     return decision

@@ -7,7 +7,7 @@ from turnkeeper.models.messages.commands import Compact, Configure, Delete, Paus
 from turnkeeper.models.messages.operations import FindMessages, FindTurn
 from turnkeeper.models.records import Message, Principal, Settings, TurnInfo
 from turnkeeper.models.rows import SessionRow, TurnRow
-from turnkeeper.models.rules.decision import Decision
+from turnkeeper.models.rules.decision import Decision, Later
 from turnkeeper.models.rules.permissions import stricter, within
 from turnkeeper.models.rules.requests import close_request
 from turnkeeper.models.rules.settlement import settle
@@ -58,7 +58,7 @@ def resume(decision: Decision, command: Resume) -> None:
     decision.lift_holds(command.principal, every=True)
 
 
-def retry(decision: Decision, command: Retry) -> TurnRow | TurnInfo:
+def retry(decision: Decision, command: Retry) -> TurnInfo | Later[TurnInfo]:
     state, session, by = decision.state, decision.session, command.principal
     if state.turn and state.turn.id == command.turn_id:
         if state.turn.status == "running":
@@ -88,13 +88,17 @@ def retry(decision: Decision, command: Retry) -> TurnRow | TurnInfo:
     decision.lift_holds(by)
     permission = stricter(stricter(turn.permission, session.settings.permission), by.ceiling)
     opened = open_turn(decision, turn.kind, permission, turn.hops)
-    return decision.put_turn(replace(opened, inputs=tuple(state.inputs), retry_of=turn.id))
+    return _as_it_stands(decision, decision.put_turn(replace(opened, inputs=tuple(state.inputs), retry_of=turn.id)))
 
 
-def _retry_open(decision: Decision, turn: TurnRow, by: Principal) -> TurnRow:
+def _as_it_stands(decision: Decision, turn: TurnRow) -> Later[TurnInfo]:
+    return lambda: (decision.state.turn or turn).info()
+
+
+def _retry_open(decision: Decision, turn: TurnRow, by: Principal) -> Later[TurnInfo]:
     decision.run_again_for(by, turn)
     decision.lift_holds(by)
-    return turn
+    return _as_it_stands(decision, turn)
 
 
 def _ended_turn(decision: Decision, id: str) -> TurnRow:
@@ -105,12 +109,13 @@ def _ended_turn(decision: Decision, id: str) -> TurnRow:
     return turn
 
 
-def compact(decision: Decision, command: Compact) -> TurnRow:
+def compact(decision: Decision, command: Compact) -> Later[TurnInfo]:
     state = decision.state
     if state.turn or state.queue or state.requests:
         raise Busy("only an idle session can be compacted; wait for its turn, queue and plan")
     decision.lift_holds(command.principal)
-    return open_turn(decision, "compact", stricter(decision.session.settings.permission, command.principal.ceiling))
+    permission = stricter(decision.session.settings.permission, command.principal.ceiling)
+    return _as_it_stands(decision, open_turn(decision, "compact", permission))
 
 
 def configure(decision: Decision, command: Configure) -> Settings:

@@ -1,6 +1,6 @@
 """The working copy that rules write to, and what comes out of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, cast
 
 import msgspec
@@ -26,6 +26,9 @@ from turnkeeper.models.rules.permissions import within
 from turnkeeper.models.rules.state import State
 
 MAX_WRITERS = 32
+
+Later = Callable[[], T]
+"""An answer that is worked out after advancing, which may move on the row that it shows."""
 
 
 class Environment(msgspec.Struct):
@@ -188,22 +191,15 @@ class Decision:
     ) -> EntryRow:
         session = self.session
         session.places = place = session.places + 1
-        row = EntryRow(session.id, place, id or session.entry_id(place), role, turn.id, text, data, call_id, partial)
+        id = id or session.entry_id(place)
+        row = EntryRow(session.id, place, id, role, turn.id, text=text, data=data, call_id=call_id, partial=partial)
         self.put(place, row, len(text))
         return row
 
     def hand_off(self, row: MessageRow, turn: TurnRow, *, steering: bool) -> None:
-        at = row.handed_off_at or self.now
-        position = self.next_position()
+        at, position = row.handed_off_at or self.now, self.next_position()
         self.put_message(
-            replace(
-                row,
-                state="handed_off",
-                turn_id=turn.id,
-                steering=steering,
-                position=position,
-                handed_off_at=at,
-            )
+            replace(row, state="handed_off", turn_id=turn.id, steering=steering, position=position, handed_off_at=at)
         )
 
     def cancel(self, row: MessageRow, reason: CancelReason) -> Message:
@@ -252,14 +248,8 @@ class Decision:
         if turn.status == "pending" and not within(turn.permission, by.ceiling):
             self.put_turn(replace(turn, permission=by.ceiling))
 
-    def seal(self, reply: object) -> None:
+    def seal(self) -> None:
         state, session, before = self.state, self.session, self.before.session
-        # Advancing may have moved on the row that a rule answered with.
-        if isinstance(reply, MessageRow):
-            reply = state.message(state.live(reply.id) or reply)
-        elif isinstance(reply, TurnRow):
-            reply = (state.turn or reply).info()
-        self.reply = reply
         for message in self._unanswered:
             had_it = [turn.info() for turn in (state.turn, state.last_turn) if turn and turn.id == message.turn_id]
             self.results += (Result(session.id, (message,), had_it[0] if had_it else None, None),)
@@ -276,7 +266,7 @@ class Decision:
             if self.env.shared and before.version:
                 session.overtaken = _overtaken(before, self.env.epoch)
             rows = list(self._rows.values())
-            self.change = Change(session, before.commit_id, rows, self._drop_chunks, False, self._size)
+            self.change = Change(session, before.commit_id, rows, drop_chunks=self._drop_chunks, size=self._size)
 
 
 def _overtaken(before: SessionRow, epoch: str) -> tuple[str, ...] | None:

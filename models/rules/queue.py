@@ -10,11 +10,11 @@ from turnkeeper.models.messages.commands import Cancel, Edit, Move, SendNow, Sub
 from turnkeeper.models.records import Draft, Message, Principal
 from turnkeeper.models.rows import MessageRow, SessionRow
 from turnkeeper.models.rules.control import request_end
-from turnkeeper.models.rules.decision import Decision, Environment, Pending
+from turnkeeper.models.rules.decision import Decision, Environment, Later, Pending
 from turnkeeper.models.rules.permissions import has_role, stricter
 
 
-def submit(decision: Decision, command: Submit) -> MessageRow | Message:
+def submit(decision: Decision, command: Submit) -> Message | Later[Message]:
     state, session = decision.state, decision.session
     if command.run:
         decision.own_turn(command.run)
@@ -25,31 +25,34 @@ def submit(decision: Decision, command: Submit) -> MessageRow | Message:
             raise Conflict("id_reused", f"the id {row.id!r} belongs to another message; use a new id")
         if from_person:
             session.restart_held = False
-        return row if state.live(row.id) else row.message(draft)
+        return _as_it_stands(decision, row) if state.live(row.id) else row.message(draft)
 
     _check_room(decision, command)
     decision.put_draft(command.id, command.draft)
-    row = decision.put_message(
-        MessageRow(
-            session.id,
-            command.id,
-            command.principal,
-            stricter(session.settings.permission, command.principal.ceiling),
-            command.digest,
-            decision.next_position(),
-            decision.now,
-            command.when_busy == "collect",
-            command.sender,
-            command.hops,
-        )
+    row = MessageRow(
+        session_id=session.id,
+        id=command.id,
+        principal=command.principal,
+        permission=stricter(session.settings.permission, command.principal.ceiling),
+        digest=command.digest,
+        position=decision.next_position(),
+        accepted_at=decision.now,
+        collect=command.when_busy == "collect",
+        sender=command.sender,
+        hops=command.hops,
     )
+    decision.put_message(row)
     if from_person:
         decision.lift_holds(command.principal)
     if command.when_busy in ("steer", "interrupt"):
         _promote(decision, row, command.principal)
     if command.when_busy == "interrupt" and state.turn:
         request_end(decision, state.turn, abort=True)
-    return row
+    return _as_it_stands(decision, row)
+
+
+def _as_it_stands(decision: Decision, row: MessageRow) -> Later[Message]:
+    return lambda: decision.state.message(decision.state.live(row.id) or row)
 
 
 def _check_room(decision: Decision, command: Submit) -> None:
@@ -72,21 +75,19 @@ def _check_room(decision: Decision, command: Submit) -> None:
         )
 
 
-def send_now(decision: Decision, command: SendNow) -> MessageRow:
+def send_now(decision: Decision, command: SendNow) -> Later[Message]:
     row, _ = _existing(decision, command.id)
     if row.promoted_by and row.state != "cancelled":
         raise Conflict("already_promoted", f"message {row.id!r} was already sent with send_now")
     _check_queued(decision, row)
     decision.lift_holds(command.principal)
-    return _promote(decision, row, command.principal)
+    _promote(decision, row, command.principal)
+    return _as_it_stands(decision, row)
 
 
-def _promote(decision: Decision, row: MessageRow, by: Principal) -> MessageRow:
-    row = decision.put_message(
-        replace(row, promoted_by=by, promoted_at=decision.now, position=decision.next_position())
-    )
+def _promote(decision: Decision, row: MessageRow, by: Principal) -> None:
+    decision.put_message(replace(row, promoted_by=by, promoted_at=decision.now, position=decision.next_position()))
     decision.state.sort_queue()
-    return row
 
 
 def move(decision: Decision, command: Move) -> bool:
@@ -100,7 +101,7 @@ def move(decision: Decision, command: Move) -> bool:
     return False
 
 
-def edit(decision: Decision, command: Edit) -> MessageRow:
+def edit(decision: Decision, command: Edit) -> Later[Message]:
     row, draft = _existing(decision, command.id)
     if row.principal.id != command.principal.id and not row.damage:
         advice = "cancel it and submit your own" if row.state == "accepted" else "submit your own"
@@ -117,7 +118,7 @@ def edit(decision: Decision, command: Edit) -> MessageRow:
     decision.put_draft(row.id, draft)
     # New words must not run with more permission than their author has now.
     permission = stricter(row.permission, command.principal.ceiling)
-    return decision.put_message(replace(row, revision=row.revision + 1, permission=permission))
+    return _as_it_stands(decision, decision.put_message(replace(row, revision=row.revision + 1, permission=permission)))
 
 
 def cancel(decision: Decision, command: Cancel) -> Message:

@@ -105,21 +105,11 @@ def _finish(
     completed = status == "completed"
     reply, reply_place = state.reply, turn.reply_place
     if streamed:
-        reply, reply_place = (
-            streamed,
-            decision.append(turn, "assistant", streamed, partial=not completed).place,
-        )
-    turn = decision.put_turn(
-        replace(
-            turn,
-            status=status,
-            error=error,
-            inputs=tuple(state.inputs),
-            open_calls=(),
-            reply_place=reply_place,
-            ended_at=decision.now,
-        )
-    )
+        reply, reply_place = streamed, decision.append(turn, "assistant", streamed, partial=not completed).place
+    turn = replace(turn, status=status, error=error, open_calls=(), reply_place=reply_place, ended_at=decision.now)
+    if state.missed:
+        turn = replace(turn, inputs=tuple(state.inputs))
+    decision.put_turn(turn)
     if turn.plan_id and (plan := state.requests.get(turn.plan_id)):
         decision.put_request(replace(plan, live=False))
 

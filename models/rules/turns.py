@@ -119,6 +119,6 @@ def open_turn(decision: Decision, kind: TurnKind, permission: Permission, hops: 
     # The default model belongs to the default provider.
     model = settings.model or (env.default_model if provider == env.default_provider else None)
     id = session.turn_id(session.turns_opened)
-    return decision.put_turn(
-        TurnRow(session.id, id, kind, permission, settings.mode, provider, model, decision.now, hops)
-    )
+    mode, now = settings.mode, decision.now
+    turn = TurnRow(session.id, id, kind, permission, mode, provider=provider, model=model, opened_at=now, hops=hops)
+    return decision.put_turn(turn)
