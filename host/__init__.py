@@ -2,7 +2,7 @@
 
 from turnkeeper.events import AsyncEvents, Events
 from turnkeeper.host import AsyncHost, Host
-from turnkeeper.inspector import Inspector, copy_store
+from turnkeeper.inspector import Inspector, copy_store, restore_store
 from turnkeeper.models.errors import (
     Busy,
     Conflict,
@@ -111,4 +111,5 @@ __all__ = [
     "Unsupported",
     "copy_store",
     "resolve_launch",
+    "restore_store",
 ]

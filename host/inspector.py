@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Self
 
 from msgspec.structs import replace
@@ -23,7 +24,9 @@ class Inspector:
     def __init__(self, store: "str | os.PathLike[str]") -> None:
         from turnkeeper.models.store.location import locate  # loads peewee, which a sidecar does without
 
-        self._connection = locate(store).connect_read_only()
+        location = locate(store)
+        self._name = repr(location.name)
+        self._connection = location.connect_read_only()
 
     def __enter__(self) -> Self:
         return self
@@ -67,10 +70,13 @@ class Inspector:
             return check(self._connection)
 
     def backup(self, destination: "str | os.PathLike[str]") -> None:
-        """Write the store, as it is at one moment, to a new SQLite file."""
+        """Write the store, as it is at one moment, to a new SQLite file.
+
+        The file is whole and has been read back, or this raises and leaves none. It keeps the store's schema version.
+        """
         from turnkeeper.models.store.transfer import back_up
 
-        with self._reading():
+        with self._snapshot():
             back_up(self._connection, destination)
 
     def _read(self, query: operations.Query[T]) -> T:
@@ -80,6 +86,14 @@ class Inspector:
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
+        from turnkeeper.models.store.migrations import require_readable
+
+        with self._snapshot():
+            require_readable(self._connection, self._name)
+            yield
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[None]:
         if self._connection.database.is_closed():
             raise StoreError("this Inspector is closed")
         with self._connection.explained(), self._connection.transaction(write=False):
@@ -96,14 +110,31 @@ def copy_store(
     No host may have either SQLite file open. `progress` is given the rows done and the rows in all.
     """
     from turnkeeper.models.store.location import locate
-    from turnkeeper.models.store.transfer import copy_rows
+    from turnkeeper.models.store.transfer import copy
 
-    origin, goal = locate(source), locate(destination)
-    with ExitStack() as stack:
-        reader = stack.enter_context(closing(origin.connect_read_only()))
-        for location in (origin, goal):
-            location.acquire(0)  # a live host would go on accepting messages that the copy lacks
-            stack.callback(location.release)
-        writer = stack.enter_context(closing(goal.connect()))
-        with reader.explained(), reader.transaction(write=False):
-            return copy_rows(reader, writer, progress)
+    return copy(locate(source), locate(destination), progress)
+
+
+def restore_store(
+    backup: "str | os.PathLike[str]",
+    store: "str | os.PathLike[str]",
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    *,
+    keep: "str | os.PathLike[str] | None" = None,
+) -> Path | None:
+    """Make a store hold what a backup holds, all or nothing, and return the file that has what it held before.
+
+    Args:
+        backup: A SQLite file. It is only read.
+        store: The path of a SQLite file, which may be damaged or missing, or a postgresql:// URL.
+        progress: Is given the rows done and the rows in all.
+        keep: A new file for what is replaced. By default it goes beside a SQLite store, and for PostgreSQL into the
+            current folder. If the store held nothing, none is made and `None` is returned.
+
+    Raises:
+        StoreLocked: A host has the store open.
+        StoreError: The backup is damaged, or the store cannot be written.
+    """
+    from turnkeeper.models.store.transfer import restore
+
+    return restore(backup, store, keep, progress)

@@ -37,8 +37,11 @@ class Limits(Record, frozen=True, kw_only=True):
     """How long a steering offer may go unanswered before its row is released."""
     request_timeout: float = 1800.0
     """When an unanswered approval or question expires."""
-    lock_timeout: float = 0.0
-    """How long to wait for another host to let go of a SQLite file."""
+    lock_timeout: float | None = None
+    """How long to wait for another host to let go of a SQLite file, or of a PostgreSQL store that needs an upgrade.
+
+    `None` is 15 s, and on SQLite also for as long as the other host is closing.
+    """
     lease: float = 6.0
     """On PostgreSQL, how long a silent host keeps its sessions before another takes them over."""
     idle_unload: float = 30.0
@@ -51,7 +54,9 @@ class Limits(Record, frozen=True, kw_only=True):
             check_count(f"Limits.{name}", getattr(self, name))
         if self.running_turns is not None:
             check_count("Limits.running_turns", self.running_turns, least=1)
-        for name in ("grace", "abort_grace", "lock_timeout"):
+        if self.lock_timeout is not None:
+            check_seconds("Limits.lock_timeout", self.lock_timeout)
+        for name in ("grace", "abort_grace"):
             check_seconds(f"Limits.{name}", getattr(self, name))
         for name in ("call_timeout", "offer_timeout", "request_timeout", "lease", "idle_unload"):
             check_seconds(f"Limits.{name}", getattr(self, name), positive=True)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from turnkeeper import Inspector, TurnkeeperError, copy_store
+from turnkeeper import Inspector, TurnkeeperError, copy_store, restore_store
 from turnkeeper.console.wording import counted, inert, one_line, without_password
 
 if TYPE_CHECKING:
@@ -160,6 +160,24 @@ def backup(store: str, dest: str) -> None:
     with Inspector(store) as inspector:
         inspector.backup(dest)
     click.echo(f"Wrote {one_line(dest)}.")
+
+
+@main.command()
+@click.argument("backup")
+@click.argument("store")
+@click.option("--keep", metavar="FILE", help="Where to keep what is replaced, if not beside the store.")
+def restore(backup: str, store: str, keep: str | None) -> None:
+    """Make STORE hold what the file BACKUP holds.
+
+    No host may have the store open. It gets all of the backup or stays as it is, and what it held is kept in a file.
+    """
+    from turnkeeper.console.progress import shown_progress
+
+    with shown_progress("Restoring") as progress:
+        kept = restore_store(backup, store, progress, keep=keep)
+    click.echo(f"Restored {one_line(without_password(store))} from {one_line(backup)}.")
+    if kept:
+        click.echo(f"What it held before is in {one_line(str(kept))}.")
 
 
 @main.command()

@@ -77,7 +77,7 @@ def test_an_error_keeps_its_fields_in_another_process(error):
 def test_the_documented_defaults():
     limits = Limits()
     assert (limits.queue, limits.draft_bytes, limits.running_turns, limits.retries) == (8, 16 * 2**20, None, 5)
-    assert (limits.call_timeout, limits.grace, limits.lock_timeout, limits.abort_grace) == (10, 5, 0, 2)
+    assert (limits.call_timeout, limits.grace, limits.lock_timeout, limits.abort_grace) == (10, 5, None, 2)
     assert RestartPolicy() == RestartPolicy(max_restarts=3, window=120, base_delay=0.5, max_delay=4)
     assert Principal("x") == Principal("x", role="controller", paired=True, ceiling="ask")
     assert (OWNER.role, OWNER.ceiling) == ("owner", "auto")

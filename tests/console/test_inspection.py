@@ -111,6 +111,21 @@ def test_backup_copies_a_live_store_and_never_overwrites(busy, store, tmp_path):
     assert "already exists" in turnkeeper("backup", store, copy).stderr
 
 
+def test_restore_waits_for_no_host_and_says_where_the_old_store_is(open_host, store, tmp_path):
+    backup, kept = tmp_path / "backup.db", tmp_path / "kept.db"
+    host = open_host(ScriptedAgent())
+    host.session("early").pause()
+    turnkeeper("backup", store, backup)
+    host.session("late").pause()
+    refused = turnkeeper("restore", backup, store, "--keep", kept)
+    assert (refused.exit_code, len(refused.stderr.splitlines())) == (1, 1)
+    host.close()
+    restored = turnkeeper("restore", backup, store, "--keep", kept)
+    assert restored.exit_code == 0 and str(kept) in restored.stdout and "planted" not in restored.output
+    assert "late" in turnkeeper("sessions", kept).stdout
+    assert [each["id"] for each in json.loads(turnkeeper("sessions", store, "--json").stdout)] == ["early"]
+
+
 @pytest.mark.parametrize("command", READERS, ids=lambda command: command[0])
 @pytest.mark.parametrize("path", ["missing.db", "no/such/folder.db", ".", "notes.txt", "", ":memory:"])
 def test_a_wrong_path_gets_one_line_and_creates_no_file(command, path, tmp_path, monkeypatch):
@@ -139,7 +154,9 @@ def test_markup_and_escapes_are_shown_as_text(open_host, store):
     assert json.loads(printed)["queue"][0]["text"] == HOSTILE
 
 
-@pytest.mark.parametrize("arguments", ["URL", "check STORE URL", "show STORE URL", "backup STORE URL"])
+@pytest.mark.parametrize(
+    "arguments", ["URL", "check STORE URL", "show STORE URL", "backup STORE URL", "restore URL STORE"]
+)
 def test_a_url_in_the_wrong_place_keeps_its_password(busy, store, arguments):
     for url in ("postgresql://me:hunter2@127.0.0.1/db", "postgresql://127.0.0.1/db?password=hunter2"):
         refused = turnkeeper(*({"URL": url, "STORE": store}.get(each, each) for each in arguments.split()))

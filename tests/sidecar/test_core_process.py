@@ -110,7 +110,7 @@ def test_the_host_keeps_the_files_lock_while_its_core_is_away(tmp_path):
         kill_actor(host, "core")
         eventually(lambda: child(host, "core").state == "failed")
         with pytest.raises(StoreLocked):
-            Host(tmp_path / "a.db", ScriptedAgent())
+            Host(tmp_path / "a.db", ScriptedAgent(), limits=Limits(lock_timeout=0))
         host.restart("core")
         assert run(host.session("chat"), "back").reply == "echo: back"
 

@@ -13,7 +13,7 @@ PLANTED = {
     "handed-off message has no open turn": "UPDATE message SET turn_id = 'gone' WHERE id = 'steering'",
     "executed message has no turn": "UPDATE message SET turn_id = 'gone' WHERE id = 'rich'",
     "is not in the transcript": "DELETE FROM entry WHERE id = 'rich'",
-    "has a message twice": "UPDATE entry SET id = 'rich', role = 'user' WHERE role = 'summary'",
+    "has a message twice": "UPDATE entry SET id = 'retried', role = 'user' WHERE role = 'summary'",
     "has a gap": "DELETE FROM entry WHERE role = 'summary'",
     "tool call with no result": "UPDATE entry SET role = 'tool_call' WHERE role = 'tool_result'",
     "status does not match its end": "UPDATE turn SET status = 'running' WHERE session_id = 'owed'",

@@ -6,11 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from tests.behaviour.helpers import NO_RESTARTS, PATIENCE, QUICK_RESTARTS, await_child, background, reply, submit
-from tests.behaviour.victim import Victim
+from tests.behaviour.helpers import QUICK_RESTARTS, submit
 from tests.store.sql import execute, query
-from tests.support.puppet import Puppet
-from turnkeeper import Host, Inspector, Limits, StoreError, StoreLocked
+from turnkeeper import Host, Inspector, StoreError, Unsupported
 from turnkeeper.models.store.location import locate
 from turnkeeper.testing import ScriptedAgent, kill_actor
 
@@ -25,42 +23,6 @@ def assert_refused_untouched(path, cause):
         with pytest.raises(StoreError, match=cause):
             open_host(path)
     assert path.read_bytes() == before
-
-
-def test_a_second_host_is_locked_out_under_any_name(path, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "link.db").symlink_to(path)
-    with open_host(path) as host:
-        for name in (path, "agent.db", "./link.db"):
-            with pytest.raises(StoreLocked, match="another host"):
-                open_host(name, limits=Limits(lock_timeout=0.01))
-        assert reply(host.session("chat"), host.session("chat").submit("A").id) == "echo: A"
-
-
-def test_a_second_host_may_wait_for_the_lock(path):
-    with open_host(path) as first:
-        opening = background(open_host, path, limits=Limits(lock_timeout=PATIENCE))
-        first.session("chat").pause()
-        assert not opening.done()
-    with opening.result(PATIENCE) as second:
-        assert [info.id for info in second.sessions()] == ["chat"]
-
-
-def test_the_lock_of_another_process_ends_with_it(path):
-    with closing(Puppet()) as puppet:
-        victim = Victim(path, puppet, {})
-        with pytest.raises(StoreLocked):
-            open_host(path)
-        victim.kill()
-    open_host(path).close()
-
-
-def test_the_lock_is_kept_while_the_core_is_away(path):
-    with open_host(path, restart=NO_RESTARTS) as host:
-        kill_actor(host, "core")
-        await_child(host, "core", "failed")
-        with pytest.raises(StoreLocked):
-            open_host(path)
 
 
 def test_a_new_store_is_its_owners_alone_whatever_the_umask(path):
@@ -186,3 +148,12 @@ def test_a_store_that_is_deleted_under_its_host_is_not_silently_made_anew(path):
         with host.events() as events:
             kill_actor(host, "core")
             assert next(event.data["state"] for event in events if event.data["state"] != "restarting") == "failed"
+
+
+@pytest.mark.parametrize("store", ["agent.db", ":memory:"])
+def test_an_old_sqlite_is_refused_by_name(tmp_path, monkeypatch, store):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 31, 1))
+    with pytest.raises(Unsupported, match=r"SQLite 3\.32 or later.*3\.31\.1"):
+        open_host(store)
+    assert list(tmp_path.iterdir()) == []

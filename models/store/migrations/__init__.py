@@ -45,12 +45,19 @@ def stored_version(connection: Connection, name: str) -> int:
     return version
 
 
-def require_latest(connection: Connection, name: str) -> None:
-    """For readers, who cannot migrate."""
-    version = stored_version(connection, name)
-    if version == 0:
-        raise StoreError(f"{name} holds no store: no host has used it yet")
-    if version < latest_version():
+def require_store(connection: Connection, name: str) -> int:
+    """For readers, who cannot create one. Returns its version: an older store can be backed up and copied."""
+    if version := stored_version(connection, name):
+        return version
+    raise StoreError(f"{name} holds no store: no host has used it yet")
+
+
+require_latest = require_store  # the name that the PostgreSQL store imports
+
+
+def require_readable(connection: Connection, name: str) -> None:
+    """For readers of its rows, who cannot migrate."""
+    if (version := require_store(connection, name)) != latest_version():
         raise StoreError(f"{name} has the older schema version {version}; open it once with a Host to upgrade it")
 
 

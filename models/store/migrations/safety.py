@@ -31,7 +31,7 @@ def keep_hosts_out(connection: Connection, purpose: str) -> None:
     (live,) = connection.execute(_LIVE_HOSTS).fetchone()
     if live:
         hosts = "a host holds" if live == 1 else f"{live} hosts hold"
-        raise StoreLocked(f"{purpose}, but {hosts} a lease on it; close the older hosts first")
+        raise StoreLocked(f"{purpose}, but {hosts} a lease on it; close every host that has it open first")
     # Sessions first, as every writer takes them.
     for table in sorted(connection.database.get_tables(), key=lambda table: table != "session"):
         connection.execute(f'LOCK TABLE "{table}" IN EXCLUSIVE MODE')
