@@ -6,7 +6,7 @@ from pathlib import Path
 
 from turnkeeper.models.errors import StoreError
 from turnkeeper.models.store.sqlite.connection import BUSY_TIMEOUT, SqliteConnection
-from turnkeeper.models.store.sqlite.descriptor import Descriptor, Identity, close_idle, identity
+from turnkeeper.models.store.sqlite.descriptor import Descriptor, Identity, close_idle
 from turnkeeper.models.store.sqlite.layout import ATTACHED, HEADER_BYTES, IN_USE, INDEX_REGION, Header
 
 _open: "weakref.WeakSet[AttachedConnection]" = weakref.WeakSet()
@@ -72,7 +72,7 @@ def status_if(path: str, expected: Identity) -> os.stat_result | None:
         status = os.stat(path)
     except OSError:
         return None
-    return status if identity(status) == expected else None
+    return status if (status.st_dev, status.st_ino) == expected else None
 
 
 def _never_close_in_this_child() -> None:

@@ -30,6 +30,7 @@ class FileWriter(AttachedConnection):
         self._held = ExitStack()
         self._trouble: StoreError | None = None
         self._wrote = False
+        self._last_read: tuple[bytes, Index | None] = b"", None
         with ExitStack() as held:
             # The core of a host that was killed may take a moment to follow it.
             if not held.enter_context(Descriptor(path)).claim(WRITER, BUSY_TIMEOUT):
@@ -100,7 +101,10 @@ class FileWriter(AttachedConnection):
 
     def _read_index(self) -> Index | None:
         for _ in range(10):
-            if index := Index.parse(self._index_file.head(INDEX_HEADER_BYTES)):
+            raw = os.pread(self._index_file.fd, INDEX_HEADER_BYTES, 0)
+            if raw != self._last_read[0]:
+                self._last_read = raw, Index.parse(raw)
+            if index := self._last_read[1]:
                 return index
             time.sleep(0.001)  # another program may be writing it
         return None
