@@ -16,7 +16,7 @@ def take(decision: Decision, call: Take) -> list[Message]:
     state = decision.state
     turn = decision.own_turn(call.run)
     # A steerable take accepts every offer at once, so that clicks made together arrive together.
-    while call.steerable and (reserved := reserve(decision)):
+    while call.steerable and state.queue and (reserved := reserve(decision)):
         decision.hand_off(reserved, turn, steering=True)
     if state.sending or not turn.proven:
         for row in (*state.missed.values(), *state.sending.values()):

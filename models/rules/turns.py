@@ -20,7 +20,8 @@ def advance(decision: Decision) -> None:
         session.restart_held = False
     if state.turn is None or state.turn.status == "pending":
         _start_next(decision)
-    steering.reserve(decision)
+    if state.queue or state.offering:
+        steering.reserve(decision)
 
 
 def end_backoff(decision: Decision) -> None:
