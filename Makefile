@@ -27,6 +27,7 @@ test-integrations: venv
 
 test-postgres: venv
 	$(BIN)/python -m tests.postgres.server $(BIN)/pytest -n 4 --store=postgres $(ARGS)
+	$(if $(ARGS),,$(BIN)/python -m tests.postgres.server $(BIN)/pytest -n 4 --store=pgbouncer tests/behaviour)
 
 chaos: venv
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.pooler import Pooler
+from tests.support.proxy import at_port
 from tests.support.puppet import Puppet
 from turnkeeper import Host, Inspector
 
@@ -7,13 +9,16 @@ pytest_plugins = ["tests.support.seams"]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--store", choices=("sqlite", "postgres"), default="sqlite", help="what `store` is")
+    parser.addoption("--store", choices=("sqlite", "postgres", "pgbouncer"), default="sqlite", help="what `store` is")
 
 
 @pytest.fixture
 def store(request, tmp_path):
-    """A new store, as a `str`: a SQLite path, or a PostgreSQL URL under `--store=postgres`."""
-    if request.config.getoption("store") == "postgres":
+    """A new store, as a `str`: a SQLite path, or a PostgreSQL URL, which may lead through a transaction pooler."""
+    kind = request.config.getoption("store")
+    if kind == "pgbouncer":
+        return at_port(request.getfixturevalue("postgres_url"), request.getfixturevalue("shared_pooler").port)
+    if kind == "postgres":
         return request.getfixturevalue("postgres_url")
     return str(tmp_path / "agent.db")
 
@@ -25,6 +30,15 @@ def postgres_url():
 
     with new_database() as url:
         yield url
+
+
+@pytest.fixture(scope="session")
+def shared_pooler():
+    """It lends its connections in rotation, so that nothing works by getting the same one twice."""
+    from tests.postgres.server import server_url
+
+    with Pooler(server_url(), server_round_robin=1, min_pool_size=3) as pooler:
+        yield pooler
 
 
 @pytest.fixture(params=["in_process", "sidecar"])

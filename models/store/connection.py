@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 import peewee
 
-from turnkeeper.models.errors import StoreAway, StoreError, TurnkeeperError
+from turnkeeper.models.errors import StoreAway, StoreBusy, StoreError, TurnkeeperError
 from turnkeeper.models.messages.operations import Change
 from turnkeeper.models.store.codec import codec_for
+from turnkeeper.models.store.contention import Contention
 
 R = TypeVar("R")
 
@@ -31,6 +33,10 @@ class Connection:
     _compiled: ClassVar[dict[object, str]] = {}
 
     database: peewee.Database
+
+    @cached_property
+    def contention(self) -> Contention:
+        return Contention()
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> Any:
         """Run `sql` on the driver. peewee's own `execute_sql` would log the parameters, which hold prompts."""
@@ -84,6 +90,8 @@ class Connection:
                 refusal = self.refusal(error)
             except StoreAway as away:
                 refusal = StoreError(f"the connection to the store was lost: {away}")
+            if isinstance(refusal, StoreBusy):
+                refusal = StoreError(f"{refusal}; try again")
             raise refusal from error
 
     def roll_back(self) -> None:
@@ -91,7 +99,10 @@ class Connection:
         raise NotImplementedError
 
     def refusal(self, error: Exception) -> TurnkeeperError:
-        """What to tell the caller whose operation raised `error`. Raises if the connection is lost."""
+        """What to tell the caller whose operation raised `error`. Raises if the connection is lost.
+
+        `StoreBusy` means that it met somebody else's lock.
+        """
         raise NotImplementedError
 
     def reconnect_if_lost(self) -> None:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
-from peewee import EXCLUDED, SQL
+from peewee import EXCLUDED, JOIN, SQL, fn
 
+from turnkeeper.models.errors import StoreBusy, TurnkeeperError
 from turnkeeper.models.messages.operations import Change
 from turnkeeper.models.rows import EntryRow, SessionRow
 from turnkeeper.models.store.codec import codec_for
@@ -14,13 +15,15 @@ from turnkeeper.models.store.connection import ROWS_PER_STATEMENT, Connection
 from turnkeeper.models.store.reads import session_rows
 from turnkeeper.models.store.tables import Chunk, Session
 
+Outcome = bool | TurnkeeperError
+
 
 class Contested(Exception):
     """Some session in the batch is not at the version that its change follows."""
 
 
-def commit(connection: Connection, changes: Sequence[Change], *, verify: bool) -> list[bool]:
-    """Store `changes`, and say for each whether it is now stored.
+def commit(connection: Connection, changes: Sequence[Change], *, verify: bool) -> list[Outcome]:
+    """Store `changes`, and say for each whether it is now stored, or is `StoreBusy`.
 
     Without `verify` they are presumed new and uncontested, and `Contested` is raised if one is not.
     """
@@ -29,16 +32,18 @@ def commit(connection: Connection, changes: Sequence[Change], *, verify: bool) -
         new = [change for change, known in zip(changes, verdicts, strict=True) if known is None]
         _write(connection, new)
         connection.announce(new)
-    return [known is not False for known in verdicts]
+    return [True if known is None else known for known in verdicts]
 
 
-def _verdicts(connection: Connection, changes: Sequence[Change]) -> list[bool | None]:
-    """`True` for a change that landed before, `False` for one that another overtook, `None` for the rest."""
-    stored = {row.id: row for row in session_rows(connection, {c.session.id for c in changes}, lock=connection.shared)}
-    verdicts: list[bool | None] = []
+def _verdicts(connection: Connection, changes: Sequence[Change]) -> list[Outcome | None]:
+    """`True` for a change that landed before, `False` for one that another overtook, `None` for one to write."""
+    stored, locked = _claim(connection, {change.session.id for change in changes})
+    verdicts: list[Outcome | None] = []
     for change in changes:
         row = stored.get(change.session.id)
-        if change.base == (row.commit_id if row else ""):
+        if change.session.id in locked:
+            verdicts.append(StoreBusy("somebody else has locked the session's row"))
+        elif change.base == (row.commit_id if row else ""):
             verdicts.append(None)
             stored[change.session.id] = change.session
         elif row is None:
@@ -46,6 +51,21 @@ def _verdicts(connection: Connection, changes: Sequence[Change]) -> list[bool | 
         else:
             verdicts.append(change.session.commit_id in (row.commit_id, *(row.overtaken or ())))
     return verdicts
+
+
+def _claim(connection: Connection, ids: set[str]) -> tuple[dict[str, SessionRow], set[str]]:
+    """Read these sessions, and lock them if the store is shared. Also gives those that somebody else has locked."""
+    if not connection.contention.wary:
+        return {row.id: row for row in session_rows(connection, ids, lock=connection.shared)}, set()
+    stored: dict[str, SessionRow] = {}
+    locked: set[str] = set()
+    for *record, id in connection.run(_unless_locked, [list(ids)] * 2).fetchall():
+        if record[0] is None:
+            locked.add(id)
+            connection.contention.met_lock()
+        else:
+            stored[id] = codec_for(SessionRow).row(record)
+    return stored, locked
 
 
 def _write(connection: Connection, changes: Sequence[Change]) -> None:
@@ -89,6 +109,17 @@ def _upsert(value: SQL, row_type: type, count: int) -> Any:
     if row_type is SessionRow:
         follows = (Session.version + SQL("1") == EXCLUDED.version) & (Session.key == EXCLUDED.key)
     return insert.on_conflict(conflict_target=key, preserve=others, where=follows)
+
+
+def _unless_locked(value: SQL) -> Any:
+    """Each stored session's row, or NULLs if it is locked, and then its id."""
+    free = Session.select().where(Session.id == fn.ANY(value)).for_update(skip_locked=True).alias("free")
+    every = Session.alias()
+    return (
+        every.select(SQL('"free".*'), every.id)
+        .join(free, JOIN.LEFT_OUTER, on=free.c.id == every.id)
+        .where(every.id == fn.ANY(value))
+    )
 
 
 def _erase(value: SQL) -> Any:

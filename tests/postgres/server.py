@@ -29,7 +29,13 @@ def program(name):
 
 
 class Server:
-    """A context manager. `url` stays the same through `stop`, `start` and `restart`."""
+    """A context manager. `url` stays the same through `stop`, `start` and `restart`.
+
+    Given a `primary`, it is a streaming standby of that server.
+    """
+
+    def __init__(self, primary=None):
+        self._primary = primary
 
     def __enter__(self):
         if not program("initdb"):
@@ -39,9 +45,12 @@ class Server:
         self._data = os.path.join(self._folder, "data")
         if self._user:
             shutil.chown(self._folder, self._user)
-        with open(password_file := os.path.join(self._folder, "password"), "w") as file:
-            file.write(PASSWORD)
-        self._run("initdb", "-U", "tester", "-A", "scram-sha-256", "--pwfile", password_file, "-E", "UTF8", "--no-sync")
+        if self._primary:
+            self._run("pg_basebackup", "-d", self._primary.url, "-R", "--checkpoint=fast", "--no-sync")
+        else:
+            with open(secret := os.path.join(self._folder, "password"), "w") as file:
+                file.write(PASSWORD)
+            self._run("initdb", "-U", "tester", "-A", "scram-sha-256", "--pwfile", secret, "-E", "UTF8", "--no-sync")
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.url = f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/postgres"
@@ -65,6 +74,9 @@ class Server:
         self.stop(mode)
         self.start()
 
+    def promote(self):
+        self._run("pg_ctl", "promote", "--wait")
+
     def _run(self, name, *args):
         command = [program(name), *args, "-D", self._data]
         subprocess.run(command, user=self._user, cwd=self._folder, check=True, stdout=subprocess.DEVNULL)
@@ -72,6 +84,15 @@ class Server:
 
 def server_url():
     return os.environ.get(VARIABLE) or pytest.skip("needs PostgreSQL: run `make test-postgres`")
+
+
+def run_sql(store, *statements):
+    """Run statements beside a store of `new_database`, whose schema is `{schema}`, and return the last one's rows."""
+    schema = store.rpartition("schema=")[2]
+    with psycopg.connect(server_url(), autocommit=True) as connection:
+        for statement in statements:
+            cursor = connection.execute(statement.format(schema=schema))
+        return cursor.fetchall() if cursor.description else None
 
 
 @contextlib.contextmanager

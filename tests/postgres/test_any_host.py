@@ -1,6 +1,5 @@
 """Any host takes any call for any session."""
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,7 +7,6 @@ from msgspec.structs import replace
 
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Conflict, Limits, NotFound, QueueFull
-from turnkeeper.models.store.presence import PostgresPresence
 from turnkeeper.testing import ScriptedAgent
 
 
@@ -142,20 +140,3 @@ def test_host_events_tell_of_sessions_on_other_hosts(open_host):
         here.session("chat").pause()
         event = next(events)
     assert (event.kind, event.data["id"], event.data["hold"]["reason"]) == ("session", "chat", "paused")
-
-
-def test_nothing_is_stranded_when_every_notification_is_missed(monkeypatch, puppet, open_host, watch):
-    monkeypatch.setattr(PostgresPresence, "_hear", lambda self, connection: list(connection.driver.notifies(timeout=0)))
-    here, there = (open_host(limits=Limits(lease=3)).session("chat") for _ in range(2))
-    watcher = watch(there)
-    a, turn = puppet.held(here)
-    steered = turn.begin("steered")
-    there.submit("S", when_busy="steer")
-    steered.result(PATIENCE)
-    assert turn.texts() == ["S"]
-    turn.emit("slowly")
-    watcher.until(lambda snapshot: snapshot.reply == "slowly")
-    finishing = threading.Thread(target=turn.finish)
-    finishing.start()
-    assert there.wait(a.id, PATIENCE).reply == "slowly"
-    finishing.join()

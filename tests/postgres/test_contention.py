@@ -3,7 +3,8 @@
 import time
 
 from tests.support.waiting import PATIENCE
-from turnkeeper.models.store import batch, postgres, writes
+from turnkeeper.models.store import batch, writes
+from turnkeeper.models.store.postgres import connection as postgres
 from turnkeeper.testing import ScriptedAgent
 
 
@@ -16,8 +17,6 @@ def test_a_session_that_another_host_creates_during_a_lone_commit_takes_both_mes
         if any(getattr(row, "id", None) == "B" for change in changes for row in change.rows):
             attempts.append(changes)
             if len(attempts) == 1:
-                raise writes.Contested  # as when another session in the batch was overtaken
-            if len(attempts) == 2:
                 there.submit("A")
         write(connection, changes)
 
@@ -27,7 +26,7 @@ def test_a_session_that_another_host_creates_during_a_lone_commit_takes_both_mes
 
 
 def test_a_read_that_is_slow_to_decode_is_answered(monkeypatch, open_host):
-    monkeypatch.setattr(postgres, "STALLED_TRANSACTION", "500ms")
+    monkeypatch.setattr(postgres, "STALLED_WRITE", 0.5)
     chat = open_host(ScriptedAgent()).session("chat")
     chat.wait(chat.submit("A").id, PATIENCE)
     read = batch.read

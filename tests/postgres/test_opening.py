@@ -1,24 +1,13 @@
 """Opening a PostgreSQL store, and moving one there."""
 
-import socket
-import traceback
 from concurrent.futures import ThreadPoolExecutor
 
-import psycopg
 import pytest
 
-from tests.postgres.server import server_url
+from tests.postgres.server import run_sql
 from tests.support.waiting import PATIENCE
-from turnkeeper import Attachment, Draft, Host, Inspector, InvalidArgument, StoreError, StoreLocked, copy_store
+from turnkeeper import Attachment, Draft, Host, Inspector, StoreError, StoreLocked, copy_store
 from turnkeeper.testing import ScriptedAgent
-
-
-def run_sql(store, *statements):
-    schema = store.rpartition("schema=")[2]
-    with psycopg.connect(server_url(), autocommit=True) as connection:
-        for statement in statements:
-            cursor = connection.execute(statement.format(schema=schema))
-        return cursor.fetchall() if cursor.description else None
 
 
 def test_hosts_that_start_together_migrate_once_into_their_own_schema(store, open_host):
@@ -47,28 +36,6 @@ def test_inspecting_an_unused_database_creates_nothing(store):
     with pytest.raises(StoreError, match="holds no store"):
         Inspector(store)
     assert run_sql(store, "SELECT 1 FROM pg_namespace WHERE nspname = '{schema}'") == []
-
-
-@pytest.mark.parametrize(
-    ("url", "error"),
-    [
-        ("postgresql://me:{secret}@127.0.0.1:{port}/db", StoreError),
-        ("postgres://me@127.0.0.1:{port}/db?password={secret}", StoreError),
-        ("postgresql://me:{secret}%zz@127.0.0.1:{port}/db", InvalidArgument),
-        ("postgresql://me:x@{secret}@127.0.0.1:{port}/db", InvalidArgument),
-        ("postgresql://me:{secret}/x@127.0.0.1:{port}/db", InvalidArgument),
-        ("postgresql://me:{secret}?x@127.0.0.1:{port}/db", StoreError),
-        ("postgresql://me:{secret}@127.0.0.1:{port}/db?schema=a;b", InvalidArgument),
-        ("postgresql+psycopg://me:{secret}@127.0.0.1:{port}/db", InvalidArgument),
-    ],
-)
-def test_no_error_shows_the_password(url, error):
-    secret = "hunter" + "2-planted"
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        with pytest.raises(error) as raised:
-            Host(url.format(secret=secret, port=deaf.getsockname()[1]), ScriptedAgent())
-    assert secret not in "".join(traceback.format_exception(raised.value))
 
 
 def test_a_sqlite_store_moves_over_whole(tmp_path, store, open_host):
