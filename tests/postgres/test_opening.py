@@ -4,9 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.postgres.calls import answered
 from tests.postgres.server import run_sql
-from tests.support.waiting import PATIENCE
-from turnkeeper import Attachment, Draft, Host, Inspector, StoreError, StoreLocked, copy_store
+from tests.support.waiting import PATIENCE, eventually
+from turnkeeper import Attachment, Draft, Host, Inspector, Limits, StoreError, StoreLocked, copy_store
+from turnkeeper.models.store import migrations
 from turnkeeper.testing import ScriptedAgent
 
 
@@ -70,3 +72,18 @@ def test_a_sqlite_store_moves_over_whole(tmp_path, store, open_host):
     assert chat.snapshot().hold.reason == "restart"
     assert chat.submit("m3", id="m3").state == "executed"
     assert chat.wait(queued.id, PATIENCE).messages[0].draft == draft
+
+
+def test_an_upgrade_waits_for_an_older_host_which_works_meanwhile(store, monkeypatch):
+    tries, keep_hosts_out = [], migrations.keep_hosts_out
+    with Host(store, ScriptedAgent()) as older, ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, lambda schema: None])
+        monkeypatch.setattr(migrations, "keep_hosts_out", lambda *args: (tries.append(1), keep_hosts_out(*args)))
+        with pytest.raises(StoreLocked, match="close the older hosts"):
+            Host(store, ScriptedAgent(), limits=Limits(lock_timeout=0))
+        newer = pool.submit(Host, store, ScriptedAgent(), limits=Limits(lock_timeout=PATIENCE))
+        eventually(lambda: len(tries) > 2)
+        assert answered(older.session("chat"), "A") == "echo: A"
+        older.close()
+        with newer.result(PATIENCE) as host:
+            assert len(host.session("chat").transcript()) == 2
