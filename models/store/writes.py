@@ -12,6 +12,7 @@ from turnkeeper.models.messages.operations import Change
 from turnkeeper.models.rows import EntryRow, SessionRow
 from turnkeeper.models.store.codec import codec_for
 from turnkeeper.models.store.connection import ROWS_PER_STATEMENT, Connection
+from turnkeeper.models.store.fetching import decode
 from turnkeeper.models.store.reads import session_rows
 from turnkeeper.models.store.tables import Chunk, Session
 
@@ -64,7 +65,7 @@ def _claim(connection: Connection, ids: set[str]) -> tuple[dict[str, SessionRow]
             locked.add(id)
             connection.contention.met_lock()
         else:
-            stored[id] = codec_for(SessionRow).row(record)
+            stored[id] = decode(connection, SessionRow, record)
     return stored, locked
 
 

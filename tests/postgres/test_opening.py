@@ -79,7 +79,7 @@ def test_an_upgrade_waits_for_an_older_host_which_works_meanwhile(store, monkeyp
     with Host(store, ScriptedAgent()) as older, ThreadPoolExecutor(1) as pool:
         monkeypatch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, lambda schema: None])
         monkeypatch.setattr(migrations, "keep_hosts_out", lambda *args: (tries.append(1), keep_hosts_out(*args)))
-        with pytest.raises(StoreLocked, match="close the older hosts"):
+        with pytest.raises(StoreLocked, match="holds a lease"):
             Host(store, ScriptedAgent(), limits=Limits(lock_timeout=0))
         newer = pool.submit(Host, store, ScriptedAgent(), limits=Limits(lock_timeout=PATIENCE))
         eventually(lambda: len(tries) > 2)
