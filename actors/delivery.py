@@ -131,7 +131,19 @@ class DeliveryActor(Actor[DeliveryMail]):
         launch = Launch(turn.provider, turn.model, project=session.settings.project)
         inputs = tuple(map(state.message, state.inputs.values())) if state.inputs else ()
         plan = state.requests[turn.plan_id].request.plan if turn.plan_id else None
-        start = Start(turn.run, turn.id, session.id, turn.kind, turn.permission, turn.mode, launch, inputs, plan)
+        start = Start(
+            run=turn.run,
+            turn_id=turn.id,
+            session_id=session.id,
+            kind=turn.kind,
+            permission=turn.permission,
+            mode=turn.mode,
+            launch=launch,
+            inputs=inputs,
+            plan=plan,
+            principal=turn.principal or state.first_author(),
+            metadata=session.settings.metadata,
+        )
         run = self._new_run(start, self._router)
         self._current = progress = _Progress(run, wanted)
         if run.resolve(lambda error: self.ref.tell(_Resolved(run, error))):

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from turnkeeper.models.checks import check_size, text_size
+from turnkeeper.models.checks import text_size
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, TurnStopped, Unavailable, describe
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages import Reply
@@ -16,6 +16,8 @@ from turnkeeper.models.messages.protocol import (
     TURN_CALLS,
     Abort,
     Append,
+    Approve,
+    CallTool,
     Emit,
     End,
     History,
@@ -28,6 +30,8 @@ from turnkeeper.models.messages.protocol import (
     TurnNotice,
 )
 from turnkeeper.models.messages.turn_checks import check_turn_call
+from turnkeeper.models.parts import OpenBytes, PartKey
+from turnkeeper.models.records import Approval
 from turnkeeper.runtime.rpc.child import Ping
 from turnkeeper.runtime.rpc.connection import PROTOCOL, Handler, decode
 from turnkeeper.runtime.rpc.frames import MAX_FRAME
@@ -46,10 +50,6 @@ WINDOW_BYTES = 256 * 1024
 class _Run:
     """What keeps a run from filling the host's memory."""
 
-    emitted = 0
-    """The bytes that the host holds of its streamed text."""
-    restored = 0
-    """What a refused entry did not replace after all. Kept apart, because another thread counts it."""
     offer: str | None = None
     """The message whose offer it has yet to answer."""
     renewable = False
@@ -57,8 +57,11 @@ class _Run:
     reading = False
     """Whether a page of history is on its way to it."""
 
-    def __init__(self, serve: Serve) -> None:
+    def __init__(self, serve: Serve, limits: Limits) -> None:
         self.serve = serve
+        self.open = OpenBytes(limits.entry_bytes)
+        self.reopened: list[dict[PartKey, int]] = []
+        """What refused entries did not close after all. Kept apart, because another thread finds that out."""
 
     @cached_property
     def reads(self) -> deque[tuple[History, Reply]]:
@@ -122,6 +125,7 @@ class SidecarConnection(ChildConnection):
             kind.method: partial(self._notice if issubclass(kind, TurnNotice) else self._call, kind)
             for kind in TURN_CALLS
         }
+        handlers["approve"] = self._approve
         super().__init__(
             program,
             hello,
@@ -135,7 +139,7 @@ class SidecarConnection(ChildConnection):
 
     def send(self, order: StartRun | Order) -> None:
         if isinstance(order, StartRun):
-            self._runs[order.start.run] = _Run(order.serve)
+            self._runs[order.start.run] = _Run(order.serve, self._limits)
             order = order.start
         elif type(order) is Offer and (run := self._runs.get(order.run)):
             run.offer, run.renewable = order.message_id, True
@@ -195,10 +199,20 @@ class SidecarConnection(ChildConnection):
             run.reads.append((call, reply))
             self.after_writing(self._read_page, run)
             return
-        if type(call) is Append and call.role in ("assistant", "summary"):
-            reply = partial(self._recorded, run, run.emitted + run.restored, reply)
-            run.emitted = -run.restored
+        if type(call) is Append and (closed := run.open.close(call.role, call.call_id)):
+            reply = partial(self._recorded, run, closed, reply)
+        elif type(call) is CallTool:
+            run.open.close("tool_result", call.call_id)
         run.serve(call, reply)
+
+    def _approve(self, params: Raw, reply: Reply | None) -> None:
+        """`approval`, answered with a plain boolean."""
+
+        def answer(outcome: object) -> None:
+            if reply:
+                reply(outcome.approved if isinstance(outcome, Approval) else outcome)
+
+        self._call(Approve, params, reply and answer)
 
     def _read_page(self, run: _Run) -> None:
         """A small call has a large answer, so a run's next page is read only once the last has been written."""
@@ -215,9 +229,9 @@ class SidecarConnection(ChildConnection):
         run.reading = False
         self._read_page(run)
 
-    def _recorded(self, run: _Run, replaced: int, reply: Reply, outcome: object) -> None:
+    def _recorded(self, run: _Run, closed: dict[PartKey, int], reply: Reply, outcome: object) -> None:
         if isinstance(outcome, Exception):
-            run.restored += replaced
+            run.reopened.append(closed)
         reply(outcome)
 
     def _notice(self, kind: type[TurnCall[Any]], params: Raw, reply: Reply | None) -> None:
@@ -234,8 +248,12 @@ class SidecarConnection(ChildConnection):
 
     def _pass_on(self, notice: TurnCall[Any], run: _Run) -> None:
         if type(notice) is Emit:
-            run.emitted += text_size("emitted text", notice.text)
-            check_size("the streamed reply", run.emitted + run.restored, self._limits.entry_bytes, "entry_bytes")
+            if notice.kind != "text" or notice.call_id:
+                check_turn_call(notice, self._limits)
+            while run.reopened:
+                for part, size in run.reopened.pop().items():
+                    run.open.add(part, size)
+            run.open.add((notice.kind, notice.call_id), text_size("emitted text", notice.text))
             if notice.text:
                 run.serve(notice, None)
             return

@@ -8,7 +8,6 @@ supervisor -> router     with the batcher, the cluster and the capacity actor: i
 ```
 """
 
-import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -16,7 +15,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from turnkeeper.actors.cluster import Cluster, Join, SharedCluster
+from turnkeeper.actors.cluster.actor import Cluster, Join, SharedCluster
 from turnkeeper.actors.core.batcher import BatcherActor
 from turnkeeper.actors.core.thread import Rest
 from turnkeeper.actors.delivery import NewRun
@@ -134,11 +133,11 @@ class ActorSystem:
     def drain(self, grace: float) -> None:
         """Give running turns their grace, and settle the rest."""
         self.begin_closing()
-        drained = threading.Event()
-        self.tell(Drain(drained.set))
-        if self._router and not drained.wait(grace):
+        drained: Future[None] = Future()
+        self.tell(Drain(partial(drained.set_result, None)))
+        if self._router and not self.dispatcher.wait(drained, grace):
             self.tell(Close(grace_is_over=True))
-            drained.wait(self._patience)
+            self.dispatcher.wait(drained, self._patience)
 
     def stop(self, after_core: Callable[[], None]) -> None:
         """End every actor and child. `after_core` runs once nothing can write any more."""

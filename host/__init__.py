@@ -26,6 +26,7 @@ from turnkeeper.models.launch import Launch, Skill, Subagent, ToolSpec
 from turnkeeper.models.limits import Limits, RestartPolicy
 from turnkeeper.models.records import (
     OWNER,
+    Approval,
     Attachment,
     ChildStatus,
     Draft,
@@ -33,6 +34,7 @@ from turnkeeper.models.records import (
     Hold,
     HostStatus,
     Message,
+    Part,
     Principal,
     Question,
     Request,
@@ -41,6 +43,7 @@ from turnkeeper.models.records import (
     Settings,
     Trace,
     TurnInfo,
+    Usage,
 )
 from turnkeeper.models.snapshot import Event, Snapshot
 from turnkeeper.runtime.launch.config import Config, Provider
@@ -53,6 +56,7 @@ from turnkeeper.session import AsyncSession, Session
 __all__ = [
     "OWNER",
     "Agent",
+    "Approval",
     "AsyncEvents",
     "AsyncHost",
     "AsyncSession",
@@ -78,6 +82,7 @@ __all__ = [
     "Message",
     "NotFound",
     "OutcomeUnknown",
+    "Part",
     "Principal",
     "Provider",
     "Question",
@@ -109,6 +114,7 @@ __all__ = [
     "TurnkeeperError",
     "Unavailable",
     "Unsupported",
+    "Usage",
     "copy_store",
     "resolve_launch",
     "restore_store",

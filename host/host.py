@@ -3,19 +3,22 @@
 import asyncio
 import os
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self
 
+from turnkeeper._engine import transfer
 from turnkeeper._engine.core import CoreKind
 from turnkeeper._engine.engine import Engine
+from turnkeeper._engine.listing import Listing
 from turnkeeper._engine.waiting import Caller, LoopCaller, ThreadCaller, blocking, finish
 from turnkeeper._services.results import OnResult
 from turnkeeper._services.services import AllowFollowUp, ServiceOptions
 from turnkeeper.events import AsyncEvents, Events, HostEvents
-from turnkeeper.models.checks import check_count, check_id, check_seconds
+from turnkeeper.models.checks import check_id, check_seconds, check_type
+from turnkeeper.models.errors import MAX_SECONDS, InvalidArgument
 from turnkeeper.models.limits import Limits, RestartPolicy
-from turnkeeper.models.messages.operations import ListSessions
-from turnkeeper.models.records import OWNER, ChildStatus, HostStatus, Principal, SessionInfo
+from turnkeeper.models.records import OWNER, ChildStatus, HostStatus, Principal, SessionInfo, SessionOrder
 from turnkeeper.models.snapshot import PAGE
 from turnkeeper.runtime.launch.config import Config
 from turnkeeper.runtime.launch.resolver import Resolver
@@ -63,6 +66,7 @@ class AsyncHost:
             core=core,
             services=ServiceOptions(tools, config, resolver, allow_follow_up),
         )
+        self._listing = Listing()
 
     async def __aenter__(self) -> Self:
         """Open the store, start the children, and recover unfinished work."""
@@ -77,10 +81,54 @@ class AsyncHost:
         self._engine.check_open()
         return AsyncSession(self._engine, self._caller, id, principal)
 
-    async def sessions(self, *, after: str | None = None, limit: int = PAGE) -> list[SessionInfo]:
-        """A page of the stored sessions in the order of their ids. Pass the last id as `after` for the next."""
+    async def sessions(
+        self,
+        user: str | None = None,
+        order: SessionOrder = "id",
+        after: str | SessionInfo | None = None,
+        limit: int = PAGE,
+    ) -> list[SessionInfo]:
+        """A page of the stored sessions. While you page, one that does not change appears exactly once.
+
+        Args:
+            user: Only this user's sessions.
+            order: `id`, or `recent` for the newest activity first.
+            after: The last `SessionInfo` of the page before, or its id.
+            limit: The most sessions to return.
+        """
         self._engine.check_open()
-        return await self._caller.read(sessions_query(after, limit))
+        return await self._listing.page(self._caller, user, order, after, limit)
+
+    async def prune(
+        self,
+        *,
+        idle_for: float | timedelta | None = None,
+        user: str | None = None,
+        dry_run: bool = False,
+        progress: Callable[[SessionInfo], object] = lambda info: None,
+    ) -> int:
+        """Delete the sessions that match every filter and have no unfinished work, and return their number.
+
+        A SQLite file then shrinks.
+
+        Args:
+            idle_for: Only sessions with no activity for this many seconds.
+            user: Only this user's sessions.
+            dry_run: Count them, and delete nothing.
+            progress: Called with each session that is deleted, or would be.
+
+        Raises:
+            InvalidArgument: Neither filter was given.
+        """
+        self._engine.check_open()
+        if idle_for is None and user is None:
+            raise InvalidArgument("prune needs idle_for, user or both; idle_for=0 matches every idle session")
+        seconds = idle_for.total_seconds() if isinstance(idle_for, timedelta) else idle_for
+        if seconds is not None:
+            check_seconds("idle_for", seconds, most=100 * MAX_SECONDS)
+        check_type("dry_run", dry_run, bool)
+        user = None if user is None else check_id("user", user)
+        return await transfer.prune(self._caller, seconds, user, dry_run, progress)
 
     async def status(self) -> HostStatus:
         """The health of the core and the sidecar."""
@@ -122,11 +170,6 @@ class AsyncHost:
             self._engine.join()
 
 
-def sessions_query(after: str | None, limit: int) -> ListSessions:
-    check_count("limit", limit, least=1)
-    return ListSessions("" if after is None else check_id("after", after), limit)
-
-
 def _with_signature_of(
     init: Callable[Concatenate[AsyncHost, P], None],
 ) -> Callable[[Callable[..., None]], Callable[Concatenate[Any, P], None]]:
@@ -150,6 +193,7 @@ class Host:
             raise
 
     sessions = blocking(AsyncHost.sessions)
+    prune = blocking(AsyncHost.prune)
     status = blocking(AsyncHost.status)
     restart = blocking(AsyncHost.restart)
 

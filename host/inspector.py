@@ -4,18 +4,28 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, cast
 
 from msgspec.structs import replace
 
-from turnkeeper.host import sessions_query
+from turnkeeper._engine import transfer
+from turnkeeper._engine.listing import Listing
+from turnkeeper._engine.waiting import finish
 from turnkeeper.models.checks import check_id
 from turnkeeper.models.errors import NotFound, StoreError
 from turnkeeper.models.messages import T, operations
-from turnkeeper.models.records import Entry, SessionInfo, Trace
+from turnkeeper.models.records import Entry, SessionInfo, SessionOrder, Trace
 from turnkeeper.models.rules import State, views
 from turnkeeper.models.snapshot import PAGE, PAGE_BYTES, Snapshot
 from turnkeeper.session import transcript_query
+
+
+class _Reader:
+    def __init__(self, read: Callable[[operations.Query[Any]], Any]) -> None:
+        self._read = read
+
+    async def read(self, query: operations.Query[T]) -> T:
+        return cast(T, self._read(query))
 
 
 class Inspector:
@@ -27,6 +37,7 @@ class Inspector:
         location = locate(store)
         self._name = repr(location.name)
         self._connection = location.connect_read_only()
+        self._reader, self._listing = _Reader(self._read), Listing()
 
     def __enter__(self) -> Self:
         return self
@@ -37,24 +48,41 @@ class Inspector:
     def close(self) -> None:
         self._connection.close()
 
-    def sessions(self, *, after: str | None = None, limit: int = PAGE) -> list[SessionInfo]:
-        """A page of the stored sessions in the order of their ids."""
+    def sessions(
+        self,
+        user: str | None = None,
+        order: SessionOrder = "id",
+        after: str | SessionInfo | None = None,
+        limit: int = PAGE,
+    ) -> list[SessionInfo]:
+        """A page of the stored sessions, as from `Host.sessions`."""
         with self._reading():
-            return list(self._read(sessions_query(after, limit)))
+            return finish(self._listing.page(self._reader, user, order, after, limit))
+
+    def export(self, session_id: str) -> dict[str, Any]:
+        """All that the session stored at one moment, as from `Session.export`."""
+        with self._reading():
+            if self._read(operations.FindSession(check_id("the session's id", session_id))) is None:
+                raise NotFound(f"the store has no session {session_id!r}")
+            return finish(transfer.export(self._reader, session_id))
 
     def snapshot(self, session_id: str) -> Snapshot:
         """The session's queue, hold, turn and newest entries. Its `reply` is the last checkpoint."""
         with self._reading():
             loaded = self._read(operations.Load(check_id("the session's id", session_id)))
-            if loaded.session is None:
+            if loaded.session is None or loaded.session.created_at is None:
                 raise NotFound(f"the store has no session {session_id!r}")
             entries = self._read(operations.ReadTranscript(session_id, None, PAGE, PAGE_BYTES))
         return replace(views.snapshot(State.of(loaded, loaded.session)), entries=tuple(entries))
 
-    def transcript(self, session_id: str, *, before: str | Entry | None = None, limit: int = PAGE) -> list[Entry]:
+    def transcript(
+        self, session_id: str, *, before: str | Entry | None = None, limit: int = PAGE, superseded: bool = False
+    ) -> list[Entry]:
         """The newest `limit` entries before `before`, oldest first."""
         with self._reading():
-            return list(self._read(transcript_query(check_id("the session's id", session_id), before, limit)))
+            return list(
+                self._read(transcript_query(check_id("the session's id", session_id), before, limit, superseded))
+            )
 
     def trace(self, session_id: str, message_id: str) -> Trace:
         """The message's stored proofs, with their times."""

@@ -1,12 +1,12 @@
 """Handles on one session. `AsyncSession` defines every call, and `Session` blocks on the same ones."""
 
 import os
-import time
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any, Literal, cast
 
 from msgspec import UNSET, UnsetType
 
+from turnkeeper._engine import transfer
 from turnkeeper._engine.engine import Engine
 from turnkeeper._engine.waiting import Caller, blocking
 from turnkeeper.events import AsyncEvents, Events, SessionEvents
@@ -17,12 +17,13 @@ from turnkeeper.models.checks import (
     check_id,
     check_principal,
     check_seconds,
+    check_setting,
     check_size,
     check_type,
     json_size,
     text_size,
 )
-from turnkeeper.models.errors import InvalidArgument
+from turnkeeper.models.imports import checked_pages
 from turnkeeper.models.json_values import frozen
 from turnkeeper.models.messages import Command, T, commands, operations
 from turnkeeper.models.records import (
@@ -36,11 +37,13 @@ from turnkeeper.models.records import (
     QueueAction,
     Request,
     Result,
+    SessionInfo,
     Settings,
     Trace,
     TurnInfo,
     WhenBusy,
 )
+from turnkeeper.models.rows import SessionRow
 from turnkeeper.models.rules.permissions import authorize
 from turnkeeper.models.snapshot import PAGE, Snapshot
 
@@ -58,24 +61,65 @@ class AsyncSession:
     def __repr__(self) -> str:
         return f"<session {self.id!r} as {self.principal.id!r}>"
 
-    async def submit(self, draft: str | Draft, *, id: str | None = None, when_busy: WhenBusy = "queue") -> Message:
-        """Store a message for good. Submitting the same `id` again returns it as it now stands."""
+    async def submit(
+        self, draft: str | Draft, *, id: str | None = None, when_busy: WhenBusy = "queue", replacing: str | None = None
+    ) -> Message:
+        """Store a message. Once this returns, no crash loses it or hands it to the agent twice.
+
+        Args:
+            draft: Its text, or a `Draft` with attachments and metadata.
+            id: Your own id for it. Submitting the same id again returns the message as it now stands.
+            when_busy: What to do if a turn is open: `queue`, `steer`, `interrupt`, `reject` or `collect`.
+            replacing: The id of a user entry to `rewind` to, in the same commit. This is "edit and send again".
+
+        Raises:
+            QueueFull: `Limits.queue` messages already wait.
+            Busy: `when_busy="reject"` or `replacing` was given, and the session has work.
+            Conflict: The id belongs to another message.
+            TooLarge: The draft passes `Limits.draft_bytes`.
+            OutcomeUnknown: It may be stored. Submit again with `id=error.message_id`.
+        """
         check_choice("when_busy", when_busy, WhenBusy)
         checked = check_draft(draft, self._engine.limits.draft_bytes)
         id = None if id is None else check_id("id", id)
-        return await self._ask(commands.submit(self.principal, checked, id, when_busy))
+        replacing = None if replacing is None else check_id("replacing", replacing)
+        return await self._ask(commands.submit(self.principal, checked, id, when_busy, replacing=replacing))
 
     async def send_now(self, id: str) -> Message:
-        """Promote a queued message, so that it joins the running turn or else goes next. This is one-way."""
+        """Promote a queued message, so that it joins the running turn or else goes next. This is one-way.
+
+        Args:
+            id: The message's id.
+
+        Raises:
+            Conflict: It was already promoted, delivered or cancelled.
+            NotFound: The session has no such message.
+        """
         return await self._ask(commands.SendNow(self.principal, check_id("id", id)))
 
     async def move(self, id: str, direction: Literal["up", "down"]) -> bool:
-        """Swap a plain queued message with its plain neighbour. `False` if it has none, or is not one."""
+        """Swap a queued message with its neighbour. `False` if it has none, or is promoted or no longer queued.
+
+        Args:
+            id: The message's id.
+            direction: `up` is toward the front.
+        """
         check_choice("direction", direction, commands.Direction)
         return await self._ask(commands.Move(self.principal, check_id("id", id), direction))
 
     async def edit(self, id: str, draft: str | Draft, *, revision: int | None = None) -> Message:
-        """Change your own queued message in place. A `str` replaces the text alone."""
+        """Change your own queued message in place.
+
+        Args:
+            id: The message's id.
+            draft: A `str` replaces the text alone, and a `Draft` replaces everything.
+            revision: The revision that the user saw, so that a newer edit is not overwritten.
+
+        Raises:
+            Conflict: It was promoted, delivered or cancelled, or `revision` is out of date.
+            Forbidden: Somebody else wrote it.
+            NotFound: The session has no such message.
+        """
         if revision is not None:
             check_count("revision", revision)
         limit = self._engine.limits.draft_bytes
@@ -87,15 +131,36 @@ class AsyncSession:
         return await self._ask(commands.Edit(self.principal, check_id("id", id), draft, revision))
 
     async def cancel(self, id: str) -> Message:
-        """Take a queued message back. If this returns, no agent ever sees it."""
+        """Take a queued message back, with its draft. If this returns, no agent ever sees it.
+
+        Args:
+            id: The message's id.
+
+        Raises:
+            Conflict: A turn has it, or is being offered it.
+            NotFound: The session has no such message.
+        """
         return await self._ask(commands.Cancel(self.principal, check_id("id", id)))
 
     async def stop(self, *, queue: QueueAction = "run", turn_id: str | None = None) -> list[Message]:
-        """End the open turn after its current step, and return the messages that this cancelled."""
+        """End the open turn after its current step, and return the messages that this cancelled.
+
+        Args:
+            queue: What becomes of the messages that wait: they `run`, `hold` or `clear`.
+            turn_id: The turn that the user saw, so that a late click cannot end the next one.
+        """
         return await self._stop_turn(False, queue, turn_id)
 
     async def abort(self, *, queue: QueueAction = "run", turn_id: str | None = None) -> list[Message]:
-        """Cancel the agent now, and return the messages that this cancelled."""
+        """Cancel the agent now, and return the messages that this cancelled.
+
+        Args:
+            queue: What becomes of the messages that wait: they `run`, `hold` or `clear`.
+            turn_id: The turn that the user saw, so that a late click cannot end the next one.
+
+        Raises:
+            OutcomeUnknown: The agent was cancelled, but the abort could not be stored.
+        """
         return await self._stop_turn(True, queue, turn_id)
 
     async def pause(self) -> None:
@@ -107,43 +172,126 @@ class AsyncSession:
         await self._ask(commands.Resume(self.principal))
 
     async def retry(self, turn_id: str) -> TurnInfo:
-        """Answer the latest turn's input again, if that turn did not complete. Twice opens one turn."""
+        """Answer the latest turn's input again, if that turn did not complete. Calling this twice opens one turn.
+
+        The reply that it left is superseded, and its tool calls are kept.
+
+        Args:
+            turn_id: The turn that did not complete.
+
+        Raises:
+            Conflict: It is running, completed, not the latest, a plan, or has no input left to answer.
+            NotFound: The session has no such turn.
+        """
         return await self._ask(commands.Retry(self.principal, check_id("turn_id", turn_id)))
 
+    async def regenerate(self, turn_id: str) -> TurnInfo:
+        """Supersede all that a turn and later ones produced, except that turn's input, and answer it again.
+
+        Calling this again while the new turn is open returns that turn.
+
+        Args:
+            turn_id: Any ended prompt turn, such as an entry's `turn_id`.
+
+        Raises:
+            Busy: The session has a turn, a queue or a plan.
+            Forbidden: You are no owner, and somebody else wrote one of the messages concerned.
+            Conflict: It is no prompt turn, or its input is superseded.
+            NotFound: The session has no such turn.
+        """
+        return await self._ask(commands.Regenerate(self.principal, check_id("turn_id", turn_id)))
+
+    async def rewind(self, entry_id: str) -> None:
+        """Supersede a user entry and all after it, so that the history is what it was before that message.
+
+        Args:
+            entry_id: The id of a user entry, which is that of its message.
+
+        Raises:
+            Busy: The session has a turn, a queue or a plan.
+            Forbidden: You are no owner, and somebody else wrote one of the messages concerned.
+            Conflict: The entry is already superseded.
+            NotFound: The transcript has no such entry.
+        """
+        await self._ask(commands.Rewind(self.principal, check_id("entry_id", entry_id)))
+
     async def message(self, id: str) -> Message:
-        """The message as it now stands."""
+        """The message as it now stands.
+
+        Args:
+            id: The message's id.
+
+        Raises:
+            NotFound: The session has no such message.
+        """
         return await self._ask(operations.ReadMessage(self.id, check_id("id", id)))
 
     async def trace(self, id: str) -> Trace:
-        """The message's stored proofs, with their times."""
+        """The message's stored proofs, with their times.
+
+        Args:
+            id: The message's id.
+
+        Raises:
+            NotFound: The session has no such message.
+        """
         return await self._ask(operations.ReadTrace(self.id, check_id("id", id)))
 
     async def wait(self, id: str, timeout: float | None = None) -> Result:
-        """Wait until the message is cancelled, or the turn that executed it has ended.
+        """Wait until the message is cancelled, or the turn that answers it has ended.
 
-        After a `retry` this follows the new turn. Raises `Unavailable` if the work cannot go on by itself.
+        After a `retry` or a `regenerate`, this follows the new turn.
+
+        Args:
+            id: The message's id.
+            timeout: How many seconds to wait. By default there is no limit.
+
+        Raises:
+            TimeoutError: The time ran out. The message is not affected.
+            Unavailable: The work cannot go on by itself.
+            NotFound: The session has no such message.
         """
         id = check_id("id", id)
-        deadline = None
+        clock, deadline = self._engine.system.dispatcher.clock, None
         if timeout is not None:
             check_seconds("timeout", timeout)
-            deadline = time.monotonic() + timeout
+            deadline = clock() + timeout
         while True:
             result = await self._ask(commands.Wait(self.principal, id), timeout)
             if result := result or await self._caller.read(operations.ReadMessageResult(self.id, id)):
                 return result
-            timeout = None if deadline is None else max(0.0, deadline - time.monotonic())
+            timeout = None if deadline is None else max(0.0, deadline - clock())
 
     async def snapshot(self) -> Snapshot:
         """All that a client shows, at one moment."""
         return cast(Snapshot, (await self._ask(commands.Watch(self.principal))).snapshot)
 
-    async def transcript(self, *, before: str | Entry | None = None, limit: int = PAGE) -> list[Entry]:
-        """The newest `limit` entries, oldest first. For the page before, pass its first entry or that one's id."""
-        return await self._ask(transcript_query(self.id, before, limit))
+    async def info(self) -> SessionInfo:
+        """The session's line in a list of sessions. Its `created_at` is `None` if it is not stored."""
+        return (await self._ask(operations.FindSession(self.id)) or SessionRow(self.id, "")).info()
+
+    async def transcript(
+        self, *, before: str | Entry | None = None, limit: int = PAGE, superseded: bool = False
+    ) -> list[Entry]:
+        """The newest entries, oldest first.
+
+        Args:
+            before: The first entry of a page, or its id, to get the page before that one.
+            limit: The most entries to return.
+            superseded: Whether to include superseded entries.
+
+        Raises:
+            NotFound: The transcript has no entry `before`.
+        """
+        return await self._ask(transcript_query(self.id, before, limit, superseded))
 
     def events(self, after: str | None = None, heartbeat: float | None = None) -> AsyncEvents:
-        """A `snapshot` event, or a replay from the cursor `after` where possible, and then every change."""
+        """A `snapshot` event, and then every change.
+
+        Args:
+            after: The last cursor that a client saw. If possible, what it missed comes in place of the snapshot.
+            heartbeat: Seconds of silence after which a `heartbeat` event comes.
+        """
         if after is not None:
             check_type("after", after, str)
         return SessionEvents(self._engine, self._caller, heartbeat, self.id, commands.Watch(self.principal, after))
@@ -155,18 +303,30 @@ class AsyncSession:
         *,
         permission: Permission | None = None,
         remember: bool = False,
+        reason: str | None = None,
     ) -> Request:
-        """Settle a request: `True` or `False` for a tool or a plan, and one answer for each question.
+        """Answer a request. This needs the role `approver`, and giving the same answer twice is harmless.
 
-        An approved plan runs with `permission`. With `remember`, an owner allows the tool for the session.
+        Args:
+            request_id: The request's id.
+            answer: `True` or `False` for a tool or a plan. For questions, one answer for each, or `None` to skip all.
+            permission: What an approved plan runs with, up to your ceiling.
+            remember: Allow this tool for the rest of the session. Only an owner may.
+            reason: Why it is denied. The model is told: for a plan, in a message from you.
+
+        Raises:
+            Conflict: It was answered otherwise, expired or cancelled.
+            Forbidden: You lack the role, or the session is now in plan mode.
+            NotFound: The session has no such request.
         """
         limit = self._engine.limits.entry_bytes
-        check_size("the answer", json_size("the answer", answer, limit), limit, "entry_bytes")
+        size = json_size("the answer", answer, limit) + text_size("reason", "" if reason is None else reason)
+        check_size("the answer", size, limit, "entry_bytes")
         check_type("remember", remember, bool)
         if permission is not None:
             check_choice("permission", permission, Permission)
-        id = check_id("request_id", request_id)
-        return await self._ask(commands.AnswerRequest(self.principal, id, frozen(answer), permission, remember))
+        id, reason = check_id("request_id", request_id), str.__str__(reason) if reason and reason.strip() else None
+        return await self._ask(commands.AnswerRequest(self.principal, id, frozen(answer), permission, remember, reason))
 
     async def configure(
         self,
@@ -177,21 +337,89 @@ class AsyncSession:
         model: str | UnsetType | None = UNSET,
         project: "str | os.PathLike[str] | UnsetType | None" = UNSET,
         allowed_tools: Sequence[str] | UnsetType = UNSET,
+        title: str | UnsetType | None = UNSET,
+        user: str | UnsetType | None = UNSET,
+        metadata: Any = UNSET,
     ) -> Settings:
-        """Change the settings that are given, and return them all. `None` goes back to the host's default."""
-        given = {"permission": permission, "mode": mode, "provider": provider, "model": model}
-        given |= {"project": project, "allowed_tools": allowed_tools}  # type: ignore[dict-item]
-        changes = {name: _checked_setting(name, value) for name, value in given.items() if value is not UNSET}
+        """Change the settings that are given, and return them all. `None` goes back to the default.
+
+        Args:
+            permission: What turns may do unasked: `ask`, `accept_edits` or `auto`.
+            mode: `default`, `plan` or `goal`.
+            provider: One of the host's providers.
+            model: The name of a model.
+            project: The folder that the agent works in.
+            allowed_tools: Tools that are approved without a request.
+            title: What a list of sessions shows, up to 1,000 characters.
+            user: Whose session it is. By default, the first person to write to it.
+            metadata: JSON for your own use, up to 64 KiB. Turns see it as `turn.metadata`.
+
+        Raises:
+            Forbidden: You lack the role `owner`.
+            NotFound: The host has no such provider.
+            TooLarge: The title or the metadata is too long.
+        """
+        given: dict[str, Any] = {"permission": permission, "mode": mode, "provider": provider, "model": model}
+        given |= {"project": project, "allowed_tools": allowed_tools}
+        given |= {"title": title, "user": user, "metadata": metadata}
+        changes = {name: check_setting(name, value) for name, value in given.items() if value is not UNSET}
         authorize(self.principal, commands.Configure.needs)  # before an error could list the host's providers
         self._engine.services.check_settings(changes)
         return await self._ask(commands.Configure(self.principal, changes))
 
     async def compact(self) -> TurnInfo:
-        """Open a `compact` turn on an idle session. Its summary starts the history from then on."""
+        """Open a `compact` turn. Its summary starts the history from then on.
+
+        Raises:
+            Busy: The session has a turn, a queue or a plan.
+        """
         return await self._ask(commands.Compact(self.principal))
 
+    async def fork(self, new_id: str, *, before: str | Entry | None = None) -> SessionInfo:
+        """Copy the settings and the transcript into a new session, which appears whole or not at all.
+
+        Nothing queued is copied. Unless you are an owner, the fork is yours and has no `allowed_tools`.
+
+        Args:
+            new_id: An id that no session has.
+            before: An entry, or its id. Only what precedes it is copied.
+
+        Raises:
+            Conflict: A session has that id, or `before` is superseded.
+            NotFound: The transcript has no entry `before`.
+        """
+        self._engine.check_open()
+        authorize(self.principal, commands.Fill.needs)
+        new_id, before = check_id("new_id", new_id), _entry_id("before", before)
+        return await transfer.fork(self._caller, self.id, new_id, before, self.principal)
+
+    async def export(self) -> dict[str, Any]:
+        """All that the session stored, as JSON: its settings, entries, messages, turns and requests."""
+        self._engine.check_open()
+        return await transfer.export(self._caller, self.id)
+
+    async def import_transcript(self, entries: Sequence[Entry | Mapping[str, Any]] | Mapping[str, Any]) -> None:
+        """Fill an empty session with entries, all or none, and run nothing.
+
+        Args:
+            entries: Each an `Entry`, or a dict with at least `role` and `text`. Or all that `export` returned.
+
+        Raises:
+            InvalidArgument: An entry is malformed. The error gives its number.
+            Conflict: The session is not empty.
+            Forbidden: You lack the role `owner`.
+        """
+        self._engine.check_open()
+        authorize(self.principal, "owner")
+        pages = checked_pages(entries, self.principal, self._engine.limits)
+        await transfer.fill(self._caller, self.id, transfer.paged(pages), None, self.principal)
+
     async def delete(self) -> None:
-        """Remove all that the session stored, cancelling its agent."""
+        """Remove all that the session stored, cancelling its agent.
+
+        Raises:
+            Forbidden: You lack the role `owner`.
+        """
         await self._ask(commands.Delete(self.principal))
 
     async def _stop_turn(self, abort: bool, queue: QueueAction, turn_id: str | None) -> list[Message]:
@@ -204,27 +432,16 @@ class AsyncSession:
         return self._caller.ask(None if isinstance(command, operations.Query) else self.id, command, timeout)
 
 
-def transcript_query(session_id: str, before: str | Entry | None, limit: int) -> operations.ReadTranscript:
+def transcript_query(
+    session_id: str, before: str | Entry | None, limit: int, superseded: bool
+) -> operations.ReadTranscript:
     check_count("limit", limit, least=1)
-    if before is not None:
-        before = check_id("before", before.id if isinstance(before, Entry) else before)
-    return operations.ReadTranscript(session_id, before, limit)
+    check_type("superseded", superseded, bool)
+    return operations.ReadTranscript(session_id, _entry_id("before", before), limit, superseded=superseded)
 
 
-def _checked_setting(name: str, value: Any) -> object:
-    if name in ("permission", "mode"):
-        check_choice(name, value, Permission if name == "permission" else Mode)
-        return value
-    if name == "allowed_tools":
-        if not isinstance(value, list | tuple):
-            raise InvalidArgument(f"allowed_tools must be a list of names, not {type(value).__name__}")
-        return tuple(check_id("each allowed tool", tool) for tool in value)
-    if value is None or name != "project":
-        return None if value is None else check_id(name, value)
-    path = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if not text_size("project", path) or "\0" in path:
-        raise InvalidArgument("project must be the path of a folder")
-    return os.path.abspath(path)
+def _entry_id(name: str, entry: str | Entry | None) -> str | None:
+    return None if entry is None else check_id(name, entry.id if isinstance(entry, Entry) else entry)
 
 
 class Session:
@@ -248,6 +465,12 @@ class Session:
     pause = blocking(AsyncSession.pause)
     resume = blocking(AsyncSession.resume)
     retry = blocking(AsyncSession.retry)
+    regenerate = blocking(AsyncSession.regenerate)
+    rewind = blocking(AsyncSession.rewind)
+    info = blocking(AsyncSession.info)
+    fork = blocking(AsyncSession.fork)
+    export = blocking(AsyncSession.export)
+    import_transcript = blocking(AsyncSession.import_transcript)
     message = blocking(AsyncSession.message)
     trace = blocking(AsyncSession.trace)
     wait = blocking(AsyncSession.wait)

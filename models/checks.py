@@ -1,14 +1,17 @@
 """Checks on what callers and agents hand in. Errors name the argument, and never quote its content."""
 
 import math
+import os
 import re
 from typing import Any, get_args
 
 from turnkeeper.models.errors import MAX_SECONDS, InvalidArgument, TooLarge
-from turnkeeper.models.json_values import EMPTY, MAX_DEPTH
-from turnkeeper.models.records import OWNER, Attachment, Draft, Permission, Principal, Role
+from turnkeeper.models.json_values import EMPTY, MAX_DEPTH, frozen
+from turnkeeper.models.records import OWNER, Attachment, Draft, Mode, Permission, Principal, Role, Usage
 
 MAX_ID_LENGTH = 256
+MAX_TITLE_LENGTH = 1000
+MAX_METADATA_BYTES = 64 * 1024
 _NOT_IN_IDS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -39,9 +42,10 @@ def check_count(name: str, value: object, least: int = 0) -> None:
         raise InvalidArgument(f"{name} must be a whole number, {least} or more")
 
 
-def check_seconds(name: str, value: object, *, positive: bool = False) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= MAX_SECONDS:
-        raise InvalidArgument(f"{name} must be a number of seconds, from zero to a year")
+def check_seconds(name: str, value: object, *, positive: bool = False, most: float = MAX_SECONDS) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= most:
+        years = "a year" if most == MAX_SECONDS else f"{most / MAX_SECONDS:g} years"
+        raise InvalidArgument(f"{name} must be a number of seconds, from zero to {years}")
     if positive and value == 0:
         raise InvalidArgument(f"{name} must be more than zero seconds")
 
@@ -53,6 +57,15 @@ def check_principal(principal: Principal) -> None:
         check_choice("principal.role", principal.role, Role)
         check_type("principal.paired", principal.paired, bool)
         check_choice("principal.ceiling", principal.ceiling, Permission)
+
+
+def check_usage(usage: Usage) -> None:
+    check_type("usage", usage, Usage)
+    for name in ("input_tokens", "output_tokens", "cached_tokens"):
+        check_count(f"usage.{name}", getattr(usage, name))
+    cost = usage.cost
+    if cost is not None and (isinstance(cost, bool) or not isinstance(cost, int | float) or not 0 <= cost < 1e15):
+        raise InvalidArgument("usage.cost must be a finite number, zero or more")
 
 
 def text_size(name: str, text: str) -> int:
@@ -126,3 +139,30 @@ def _attachment_size(attachment: Attachment) -> int:
         if (value := getattr(attachment, name)) is not None:
             size += text_size(f"an attachment's {name}", value)
     return size
+
+
+def check_setting(name: str, value: Any) -> object:
+    """One argument of `configure`, as it is stored."""
+    if name in ("permission", "mode"):
+        check_choice(name, value, Permission if name == "permission" else Mode)
+        return value
+    if name == "allowed_tools":
+        if not isinstance(value, list | tuple):
+            raise InvalidArgument(f"allowed_tools must be a list of names, not {type(value).__name__}")
+        return tuple(check_id("each allowed tool", tool) for tool in value)
+    if value is None:
+        return EMPTY if name == "metadata" else None
+    if name == "metadata":
+        if json_size(name, value, MAX_METADATA_BYTES) > MAX_METADATA_BYTES:
+            raise TooLarge(f"a session's metadata is larger than {MAX_METADATA_BYTES} bytes; keep the rest elsewhere")
+        return frozen(value)
+    if name == "title":
+        if text_size(name, value) and len(value) > MAX_TITLE_LENGTH:
+            raise TooLarge(f"the title has more than {MAX_TITLE_LENGTH} characters; shorten it")
+        return str.__str__(value)
+    if name != "project":
+        return check_id(name, value)
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not text_size("project", path) or "\0" in path:
+        raise InvalidArgument("project must be the path of a folder")
+    return os.path.abspath(path)

@@ -7,9 +7,10 @@ _counter = itertools.count()
 _prefix = ""
 
 
-def _reseed() -> None:
-    global _prefix
-    _prefix = os.urandom(8).hex()
+def reseed(prefix: str | None = None) -> None:
+    """Begin a new series of ids. Only a simulation gives a `prefix`, so that its ids repeat."""
+    global _counter, _prefix
+    _counter, _prefix = itertools.count(), prefix or os.urandom(8).hex()
 
 
 def new_id() -> str:
@@ -17,6 +18,6 @@ def new_id() -> str:
     return f"{_prefix}{next(_counter):08x}"
 
 
-_reseed()
+reseed()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reseed)
+    os.register_at_fork(after_in_child=reseed)

@@ -8,6 +8,7 @@ from msgspec.structs import force_setattr
 
 from turnkeeper.models.errors import InvalidArgument
 from turnkeeper.models.json_values import EMPTY, encode, frozen
+from turnkeeper.models.parts import PartKind
 
 Role = Literal["viewer", "controller", "approver", "owner"]
 Permission = Literal["ask", "accept_edits", "auto"]
@@ -24,10 +25,13 @@ HoldReason = Literal["paused", "backoff", "stopped", "failing", "restart", "plan
 RequestKind = Literal["tool", "question", "plan"]
 RequestState = Literal["open", "approved", "denied", "answered", "expired", "cancelled"]
 SessionStatus = Literal["idle", "running", "held"]
+SessionOrder = Literal["id", "recent"]
 ChildState = Literal["running", "restarting", "failed"]
 
 Answer = str | list[str] | None
 """The answer to one question: an option or free text, several of them, or `None` for a skip."""
+
+UNKNOWN_RESULT = "The turn ended before this call returned, so its outcome is unknown. It may have run."
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
@@ -103,8 +107,40 @@ class Message(Record, frozen=True):
     sender: str | None = None
 
 
+class Usage(Record, frozen=True):
+    """What model requests took. `cached_tokens` are among the `input_tokens`, and `cost` is `None` if it is unknown."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cost: float | None = None
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            None if self.cost is None and other.cost is None else (self.cost or 0) + (other.cost or 0),
+        )
+
+
+NO_USAGE = Usage()
+
+
+class Part(Record, frozen=True):
+    """Something other than the reply that an agent is streaming: `reasoning`, `tool_input` or `progress`."""
+
+    kind: PartKind
+    call_id: str | None
+    text: str
+
+
 class TurnInfo(Record, frozen=True):
-    """A turn and where it stands. `starts` counts how often the agent was started for it."""
+    """A turn and where it stands.
+
+    `starts` counts how often the agent was started for it, and `started_at` is the first time. `retry_of` is the turn
+    whose input it answers again. `usage` is the sum over its entries.
+    """
 
     id: str
     kind: TurnKind
@@ -112,19 +148,33 @@ class TurnInfo(Record, frozen=True):
     error: str | None = None
     starts: int = 0
     stopping: bool = False
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    retry_of: str | None = None
+    usage: Usage = NO_USAGE
 
 
 class Result(Record, frozen=True):
-    """How a message or a turn ended. `reply` is `None` unless the turn completed."""
+    """How a message or a turn ended.
+
+    `texts` has every assistant text of the turn, in order. `reply` is the last one, or `None` unless the turn
+    completed. `partial` says that the last one was cut short, as by a token limit.
+    """
 
     session_id: str
     messages: tuple[Message, ...]
     turn: TurnInfo | None
     reply: str | None
+    partial: bool = False
+    texts: tuple[str, ...] = ()
 
 
 class Entry(Record, frozen=True):
-    """One line of a transcript. A `partial` entry was cut short or stands in for an unknown outcome."""
+    """One line of a transcript.
+
+    A `partial` entry was cut short or stands in for an unknown outcome. A `superseded` one has left the history.
+    An `imported` one came by a fork or an import, so whatever its `data` points to belongs to another session.
+    """
 
     id: str
     role: EntryRole
@@ -134,6 +184,11 @@ class Entry(Record, frozen=True):
     turn_id: str | None = None
     partial: bool = False
     message: Message | None = None
+    created_at: datetime | None = None
+    reasoning: str | None = None
+    usage: Usage | None = None
+    superseded: bool = False
+    imported: bool = False
 
     def __post_init__(self) -> None:
         if self.data is not None:
@@ -162,7 +217,10 @@ class Question(Record, frozen=True):
 
 
 class Request(Record, frozen=True):
-    """Something that waits for `answer`: a `tool` with `args` and `effect`, `questions`, or a `plan`."""
+    """Something that waits for `answer`: a `tool` with `args` and `effect`, `questions`, or a `plan`.
+
+    `call_id` is the tool call that it belongs to, and `reason` is why it was denied.
+    """
 
     id: str
     kind: RequestKind
@@ -176,14 +234,26 @@ class Request(Record, frozen=True):
     state: RequestState = "open"
     answer: Any = None
     answered_by: str | None = None
+    call_id: str | None = None
+    reason: str | None = None
 
     def __post_init__(self) -> None:
         force_setattr(self, "args", frozen(self.args))
         force_setattr(self, "answer", frozen(self.answer))
 
 
+class Approval(Record, frozen=True):
+    """Whether an agent may run a tool. `reason` is what the person who denied it wants the model to know."""
+
+    approved: bool
+    reason: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.approved
+
+
 class Settings(Record, frozen=True):
-    """What `configure` sets. `allowed_tools` are approved without a request."""
+    """What `configure` sets. `allowed_tools` are approved without a request. `user` says whose session it is."""
 
     permission: Permission = "ask"
     mode: Mode = "default"
@@ -191,15 +261,36 @@ class Settings(Record, frozen=True):
     model: str | None = None
     project: str | None = None
     allowed_tools: tuple[str, ...] = ()
+    title: str | None = None
+    user: str | None = None
+    metadata: Any = msgspec.field(default_factory=lambda: EMPTY)
+
+    def __post_init__(self) -> None:
+        if self.metadata is not EMPTY:
+            force_setattr(self, "metadata", frozen(self.metadata))
 
 
 class SessionInfo(Record, frozen=True):
-    """One line of a list of sessions."""
+    """One line of a list of sessions.
+
+    `updated_at` is its last activity. `open_requests` counts what waits for a person's answer, and `results_owed`
+    the ended turns for which `on_result` has not returned.
+    """
 
     id: str
     status: SessionStatus
     hold: Hold | None
     queue_length: int
+    title: str | None = None
+    user: str | None = None
+    metadata: Any = msgspec.field(default_factory=lambda: EMPTY)
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+    open_requests: int = 0
+    results_owed: int = 0
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "metadata", frozen(self.metadata))
 
 
 class ChildStatus(Record, frozen=True):

@@ -3,12 +3,17 @@
 Each ends with `damage`, which is no column: it lists those that could not be read, and so hold stand-ins.
 """
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, overload
 
 import msgspec
+from msgspec.structs import replace
 
+from turnkeeper.models import spans
+from turnkeeper.models.parts import PartKind
 from turnkeeper.models.records import (
+    NO_USAGE,
     CancelReason,
     Draft,
     Entry,
@@ -20,12 +25,15 @@ from turnkeeper.models.records import (
     Permission,
     Principal,
     Request,
+    Result,
     SessionInfo,
     Settings,
     TurnInfo,
     TurnKind,
     TurnStatus,
+    Usage,
 )
+from turnkeeper.models.spans import Spans
 
 Blocked = Literal["capacity", "unavailable"]
 Time = Annotated[float, msgspec.Meta(ge=0, le=2e11)]
@@ -35,11 +43,25 @@ UNREADABLE = "[This cannot be read from the store.]"
 """Stands in for the text of a damaged draft or entry."""
 DAMAGED_TURN = "part of the turn cannot be read from the store; see `turnkeeper check`"
 
-_VITAL = {"id", "key", "version", "commit_id", "turns_opened", "turns_ended", "turns_reported", "positions", "places"}
+_VITAL = {
+    "id",
+    "key",
+    "version",
+    "commit_id",
+    "turns_opened",
+    "turns_ended",
+    "turns_reported",
+    "last_position",
+    "entry_count",
+}
 
 
-def moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
+@overload
+def moment(seconds: float) -> datetime: ...
+@overload
+def moment(seconds: float | None) -> datetime | None: ...
+def moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
 class Damage(msgspec.Struct, frozen=True, gc=False):
@@ -75,10 +97,23 @@ class SessionRow(msgspec.Struct, array_like=True, gc=False):
     turns_opened: int = 0
     turns_ended: int = 0
     turns_reported: int = 0
-    positions: int = 0
-    places: int = 0
+    last_position: int = 0
+    """Counts up for whatever needs an order: queued messages, requests and chunks."""
+    entry_count: int = 0
     """The length of the transcript."""
     history_from: int = 1
+    user: str | None = None
+    """Apart from the other settings, so that it can be indexed."""
+    created_at: Time | None = None
+    """`None` while no reader may know of the session."""
+    updated_at: Time | None = None
+    open_requests: int = 0
+    superseded: Spans = ()
+    imported: int = 0
+    """How many entries, at the start, came by a fork or an import."""
+    filling: str | None = None
+    """The token of the fork or import that is under way."""
+    erasing: bool = False
     damage: tuple[Damage, ...] = ()
 
     @property
@@ -87,6 +122,19 @@ class SessionRow(msgspec.Struct, array_like=True, gc=False):
         if lost := ", ".join(each.column for each in self.damage if each.column in _VITAL):
             return f"the row of session {self.id!r} cannot be read ({lost}); delete it, or restore a backup"
         return None
+
+    @property
+    def hidden(self) -> bool:
+        """Whether its other rows are only partly there, so that readers must see none."""
+        return self.erasing or self.filling is not None
+
+    @property
+    def past(self) -> object:
+        """Changes whenever entries have changed in any way but by being appended one by one."""
+        return self.superseded, self.imported, self.hidden
+
+    def public_settings(self) -> Settings:
+        return self.settings if self.user is None else replace(self.settings, user=self.user)
 
     def turn_id(self, number: int) -> str:
         return f"{self.key}-t{number:06}"
@@ -98,14 +146,26 @@ class SessionRow(msgspec.Struct, array_like=True, gc=False):
         if self.paused:
             return Hold("paused")
         if self.hold:
-            return Hold(self.hold, None if self.hold_until is None else moment(self.hold_until), self.hold_cause)
+            return Hold(self.hold, moment(self.hold_until), self.hold_cause)
         if self.restart_held:
             return Hold("restart")
         return Hold(self.blocked) if self.blocked else None
 
     def info(self) -> SessionInfo:
         hold = self.shown_hold()
-        return SessionInfo(self.id, "running" if self.running else "held" if hold else "idle", hold, self.queue_length)
+        return SessionInfo(
+            id=self.id,
+            status="running" if self.running else "held" if hold else "idle",
+            hold=hold,
+            queue_length=self.queue_length,
+            title=self.settings.title,
+            user=self.user,
+            metadata=self.settings.metadata,
+            created_at=moment(self.created_at),
+            updated_at=moment(self.updated_at),
+            open_requests=self.open_requests,
+            results_owed=self.turns_ended - self.turns_reported,
+        )
 
 
 class _Stored(msgspec.Struct, frozen=True, array_like=True, tag=True, gc=False, kw_only=True):
@@ -195,6 +255,14 @@ class TurnRow(_Row, frozen=True):
     open_calls: tuple[str | None, ...] = ()
     reply_place: int | None = None
     ended_at: Time | None = None
+    principal: Principal | None = None
+    """Who opened it. The first format did not say."""
+    first_place: int | None = None
+    """Where its entries begin. `None` for a turn of the first format that had none."""
+    started_at: Time | None = None
+    usage: Usage | None = None
+    partial: bool = False
+    """Whether the entry at `reply_place` is."""
 
     @property
     def run(self) -> str:
@@ -203,7 +271,34 @@ class TurnRow(_Row, frozen=True):
     def info(self) -> TurnInfo:
         stopping = self.ending is not None and self.status == "running"
         error = self.error or (DAMAGED_TURN if self.damage else None)
-        return TurnInfo(self.id, self.kind, self.status, error=error, starts=self.starts, stopping=stopping)
+        return TurnInfo(
+            self.id,
+            self.kind,
+            self.status,
+            error=error,
+            starts=self.starts,
+            stopping=stopping,
+            started_at=moment(self.started_at),
+            ended_at=moment(self.ended_at),
+            retry_of=self.retry_of,
+            usage=self.usage or NO_USAGE,
+        )
+
+    def with_entry(self, row: "EntryRow") -> "TurnRow":
+        """The turn after it has gained an entry."""
+        turn = self if row.usage is None else replace(self, usage=(self.usage or NO_USAGE) + row.usage)
+        if row.role == "assistant":
+            return replace(turn, reply_place=row.place, partial=row.partial, first_place=self.first_place or row.place)
+        if row.role == "tool_call":
+            return replace(turn, open_calls=(*self.open_calls, row.call_id))
+        if row.role == "tool_result" and row.call_id in self.open_calls:
+            at = self.open_calls.index(row.call_id)
+            return replace(turn, open_calls=self.open_calls[:at] + self.open_calls[at + 1 :])
+        return turn
+
+    def result(self, messages: tuple[Message, ...], texts: Sequence[str]) -> Result:
+        reply = texts[-1] if texts and self.status == "completed" else None
+        return Result(self.session_id, messages, self.info(), reply, self.partial, tuple(filter(None, texts)))
 
 
 class EntryRow(_Row, frozen=True):
@@ -220,19 +315,35 @@ class EntryRow(_Row, frozen=True):
     data: Any = None
     call_id: str | None = None
     partial: bool = False
+    created_at: Time | None = None
+    reasoning: str | None = None
+    usage: Usage | None = None
 
-    def entry(self, message: Message | None = None) -> Entry:
-        text = message.text if message else self.text
-        partial = self.partial or (message is not None and message.reason == "damaged")
-        data, call_id, turn_id = self.data, self.call_id, self.turn_id
-        return Entry(self.id, self.role, text, data, call_id=call_id, turn_id=turn_id, partial=partial, message=message)
+    def entry(self, session: SessionRow, message: Message | None = None) -> Entry:
+        return Entry(
+            id=self.id,
+            role=self.role,
+            text=message.text if message else self.text,
+            data=self.data,
+            call_id=self.call_id,
+            turn_id=self.turn_id,
+            partial=self.partial or (message is not None and message.reason == "damaged"),
+            message=message,
+            created_at=moment(self.created_at),
+            reasoning=self.reasoning,
+            usage=self.usage,
+            superseded=bool(session.superseded) and spans.contains(session.superseded, self.place),
+            imported=self.place <= session.imported,
+        )
 
 
 class ChunkRow(_Row, frozen=True):
-    """A checkpoint of streamed text. Each holds only what is new, so a long reply costs linear time."""
+    """A checkpoint of an open part. Each holds only what is new, so a long reply costs linear time."""
 
     number: int
     text: str
+    kind: PartKind = "text"
+    call_id: str | None = None
 
 
 class RequestRow(_Row, frozen=True):
@@ -241,6 +352,8 @@ class RequestRow(_Row, frozen=True):
     live: bool = True
     """Open, or an approved plan whose turn has not ended."""
     permission: Permission | None = None
+    principal: Principal | None = None
+    """Who approved the plan."""
 
 
 Row = DraftRow | MessageRow | TurnRow | EntryRow | ChunkRow | RequestRow

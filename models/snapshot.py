@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from turnkeeper.models.records import Entry, Hold, Message, Record, Request, Settings, TurnInfo
+from turnkeeper.models.parts import closes
+from turnkeeper.models.records import Entry, Hold, Message, Part, Record, Request, Settings, TurnInfo
 
 PAGE = 100
 PAGE_BYTES = 4 * 1024 * 1024
@@ -21,9 +22,11 @@ EventKind = Literal[
     "settings",
     "fault",
     "delta",
+    "part",
     "heartbeat",
     "child",
     "session",
+    "deleted",
 ]
 
 
@@ -48,6 +51,7 @@ class Snapshot(Record, frozen=True):
     requests: tuple[Request, ...] = ()
     settings: Settings = Settings()
     cursor: str = ""
+    parts: tuple[Part, ...] = ()
 
     def apply(self, event: Event) -> "Snapshot":
         """The snapshot after `event`."""
@@ -59,6 +63,10 @@ class Snapshot(Record, frozen=True):
         match kind:
             case "delta":
                 return {"reply": self.reply + data["text"]}
+            case "part":
+                key, texts = (data["kind"], data["call_id"]), {(p.kind, p.call_id): p.text for p in self.parts}
+                texts[key] = texts.get(key, "") + data["text"]
+                return {"parts": tuple(Part(*key, text) for key, text in texts.items())}
             case "message":
                 message = Message.from_dict(data)
                 return {
@@ -72,14 +80,10 @@ class Snapshot(Record, frozen=True):
             case "turn":
                 turn = TurnInfo.from_dict(data)
                 if turn.status not in ("pending", "running"):
-                    return {"turn": None, "last_turn": turn, "reply": ""}
-                return {"turn": turn, "reply": self.reply if turn.stopping else ""}
+                    return {"turn": None, "last_turn": turn, "reply": "", "parts": ()}
+                return {"turn": turn} if turn.stopping else {"turn": turn, "reply": "", "parts": ()}
             case "entry":
-                entry = Entry.from_dict(data)
-                reply = "" if entry.role in ("assistant", "summary") else self.reply
-                # A message that its turn missed moves to the end when the next one takes it.
-                others = (each for each in self.entries if each.id != entry.id) if entry.message else self.entries
-                return {"entries": (*others, entry)[-PAGE:], "reply": reply}
+                return self._with_entry(Entry.from_dict(data))
             case "request":
                 request = Request.from_dict(data)
                 return {"requests": _filed(self.requests, request, keep=request.state == "open")}
@@ -88,6 +92,19 @@ class Snapshot(Record, frozen=True):
             case "settings":
                 return {"settings": Settings.from_dict(data)}
         return {}
+
+    def _with_entry(self, entry: Entry) -> dict[str, Any]:
+        turn = self.turn
+        if turn and entry.usage and entry.turn_id == turn.id:
+            turn = replace(turn, usage=turn.usage + entry.usage)
+        # A message that its turn missed moves to the end when the next one takes it.
+        others = (each for each in self.entries if each.id != entry.id) if entry.message else self.entries
+        return {
+            "entries": (*others, entry)[-PAGE:],
+            "reply": "" if closes(entry.role, entry.call_id, ("text", None)) else self.reply,
+            "parts": tuple(p for p in self.parts if not closes(entry.role, entry.call_id, (p.kind, p.call_id))),
+            "turn": turn,
+        }
 
 
 def _filed(items: tuple[Any, ...], item: Message | Request, *, keep: bool) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from turnkeeper.supervision.log import log_failure
+from turnkeeper.models.log import log_failure
 
 
 class LoopBridge:

@@ -5,11 +5,11 @@ import inspect
 
 from turnkeeper.models.errors import InvalidArgument, RetryLater, TurnStopped, describe
 from turnkeeper.models.limits import Limits
+from turnkeeper.models.log import log_failure
 from turnkeeper.models.messages.protocol import Abort, End, Offer, Offered, Order, Serve, Start, Steering
 from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.runtime.turn import Agent, Turn
 from turnkeeper.supervision.actor import Mail
-from turnkeeper.supervision.log import log_failure
 
 
 def check_async_function(name: str, function: object, argument: str) -> None:

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import msgspec
 import pykka
 
+from turnkeeper.models.log import log_failure
 from turnkeeper.supervision.dispatcher import Dispatcher, Timer
-from turnkeeper.supervision.log import log_failure
 
 if TYPE_CHECKING:
     from pykka._envelope import Envelope

@@ -5,12 +5,13 @@ import itertools
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from turnkeeper.models.errors import Unavailable
-from turnkeeper.supervision.log import log_failure
+from turnkeeper.models.log import log_failure
 
 Task = tuple[Callable[[Any], object], Any]
 
@@ -65,6 +66,10 @@ class Dispatcher:
         reached = threading.Event()
         self.post((threading.Event.set, reached))
         reached.wait(timeout)
+
+    def wait(self, future: "Future[Any]", timeout: float) -> bool:
+        """Whether `future` is done within `timeout`, by this dispatcher's clock. Never call this from an actor."""
+        return bool(wait([future], timeout).done)
 
     def later(self, delay: float, task: Task) -> Timer:
         """Run `task` in `delay` seconds. Call this only on the dispatcher's thread."""

@@ -20,9 +20,9 @@ from typing import Any
 import psutil
 
 from turnkeeper.models.errors import TurnkeeperError, Unavailable, Unsupported, storable
+from turnkeeper.models.log import log_failure
 from turnkeeper.supervision import keeper
 from turnkeeper.supervision.actor import OnCrash
-from turnkeeper.supervision.log import log_failure
 from turnkeeper.supervision.watchdog import Watchdog
 
 TAIL_CHARACTERS = 3000

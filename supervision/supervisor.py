@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from turnkeeper.models.errors import TurnkeeperError, Unavailable, describe, storable
 from turnkeeper.models.limits import RestartPolicy
+from turnkeeper.models.log import log_failure
 from turnkeeper.models.records import ChildStatus
 from turnkeeper.supervision.actor import Actor, Mail, OnCrash
 from turnkeeper.supervision.budget import RestartBudget
 from turnkeeper.supervision.dispatcher import Dispatcher
-from turnkeeper.supervision.log import log_failure
 
 
 class Child(Protocol):

@@ -6,10 +6,10 @@ from typing import Any
 from turnkeeper.actors.mail import Answered, ChildChanged, Job
 from turnkeeper.actors.status import StatusBoard
 from turnkeeper.models.errors import StoreAway, StoreBusy
+from turnkeeper.models.log import log_failure
 from turnkeeper.models.messages.operations import Change, Operation
 from turnkeeper.supervision.actor import Actor, Mail, OnCrash, Ref
 from turnkeeper.supervision.dispatcher import Dispatcher
-from turnkeeper.supervision.log import log_failure
 
 # A batch of large drafts would keep every other session waiting, and swell the write-ahead log.
 BATCH_BYTES = 4 * 1024 * 1024

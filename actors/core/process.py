@@ -14,6 +14,7 @@ from msgspec import Raw
 from turnkeeper.actors.core.thread import Core
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError
 from turnkeeper.models.limits import Limits
+from turnkeeper.models.log import log_warning
 from turnkeeper.models.messages import Reply, answer_type
 from turnkeeper.models.messages.operations import OPERATIONS, Operation
 from turnkeeper.models.store.batch import run_batch
@@ -50,6 +51,7 @@ class CoreProcess(Core):
             "the core",
             python_command(__name__),
             {name: value for name, value in os.environ.items() if name not in hidden},
+            on_stderr=log_warning,  # what the store logs, such as a damaged row
             heartbeat_timeout=max(1.0, limits.call_timeout / 2),  # so that its successor can still answer in time
         )
         hello = CoreHello(protocol=PROTOCOL, address=location.address)

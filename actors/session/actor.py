@@ -8,18 +8,17 @@ from itertools import chain
 from typing import Any, cast
 
 from turnkeeper.actors import mail
-from turnkeeper.actors.cluster import Cluster
+from turnkeeper.actors.cluster.actor import Cluster
 from turnkeeper.actors.delivery import AbortRun, Deliver, DeliveryActor, NewRun, RuntimeLost
 from turnkeeper.actors.mail import Answered, Call, Conditions, Job
 from turnkeeper.actors.router.capacity import AskForSlot, SlotUse
 from turnkeeper.actors.session.feed import Feed
-from turnkeeper.actors.session.reply_stream import segment_of
 from turnkeeper.actors.session.subscribers import Subscribers
 from turnkeeper.actors.session.waiters import Waiters
 from turnkeeper.models.errors import StoreError, TurnkeeperError, Unavailable, describe
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.messages import T
-from turnkeeper.models.messages.commands import Checkpoint, Refresh, StopTurn, Tick, Wait, Watch
+from turnkeeper.models.messages.commands import Checkpoint, Erase, Refresh, StopTurn, Tick, Wait, Watch
 from turnkeeper.models.messages.notices import Streamed
 from turnkeeper.models.messages.operations import Load, Operation, Query
 from turnkeeper.models.messages.protocol import Append, Emit, Renew
@@ -105,7 +104,7 @@ class SessionActor(Actor[SessionMail]):
             case Answered():
                 self._work(message.outcome)
             case Streamed():
-                self._subscribers.show_text(self._stream.relayed(self._state, message))
+                self._subscribers.show_pieces(self._stream.relayed(self._state, message))
             case Conditions():
                 self._adjust_to(message)
             case _RetryStalled():
@@ -179,7 +178,7 @@ class SessionActor(Actor[SessionMail]):
                 self._work()
 
     def _must_follow_a_record(self) -> bool:
-        """An assistant entry replaces the text before it, so a delta must not overtake one."""
+        """An entry closes the parts before it, so a piece must not overtake one."""
         current = self._current
         if current is None and not self._stalled:
             return False
@@ -202,8 +201,8 @@ class SessionActor(Actor[SessionMail]):
 
     def _emit(self, emit: Emit) -> None:
         if self._state and self._state.running(emit.run):
-            self._stream.add(self._state, emit.text)
-            self._subscribers.show_text(emit.text)
+            self._stream.add(self._state, emit)
+            self._subscribers.show_pieces((emit,))
             if not self._checkpoint_timer.task:
                 self._checkpoint_timer = self.later(CHECKPOINT_AFTER, Call(self.id, Checkpoint()))
 
@@ -217,6 +216,8 @@ class SessionActor(Actor[SessionMail]):
         return None
 
     def _begin_next(self) -> bool:
+        if self._state and self._state.session.erasing and not self._stalled:
+            self._line.appendleft(Call(self.id, Erase()))  # all else waits until the last slice is gone
         while self._line:
             call = self._line.popleft()
             if self._stalled and not call.expires:
@@ -254,7 +255,7 @@ class SessionActor(Actor[SessionMail]):
                         call.answer(error.with_traceback(None))
                         return None
                     continue
-                used = len(self._stream.tail) if decision.used_stream else 0
+                used = len(self._stream.tail)
                 if decision.change:
                     self._stale = not await self._ask_store(decision.change, call)
                 else:
@@ -298,14 +299,19 @@ class SessionActor(Actor[SessionMail]):
         if state is not before:
             if before:
                 offering = before.offering
-                if offering and offering.message_id in state.queue and segment_of(before) == segment_of(state):
+                if (
+                    offering
+                    and offering.message_id in state.queue
+                    and (turn := state.running())
+                    and before.running(turn.run)
+                ):
                     state.offering = offering
                 self._subscribers.catch_up(before, state, loaded)
                 self._waiters.catch_up(before, state, loaded)
                 self._follow(before, state)
             elif type(call.command) is Refresh:
-                self._subscribers.announce(state)
-            self._subscribers.show_text(self._stream.caught_up(before, state))
+                self._subscribers.announce(None, state.session)
+            self._subscribers.show_pieces(self._stream.caught_up(before, state, loaded))
             self._wiring.cluster.follow(self.id, self.ref, state.session.commit_id)
         elif not state.orphaned:
             return False
@@ -328,16 +334,12 @@ class SessionActor(Actor[SessionMail]):
     def _apply(self, decision: Decision, used: int) -> None:
         before, state, change = decision.before, decision.state, decision.change
         self._state = state
-        if decision.used_stream:
-            self._stream.consume(used, before, state)
+        if change:
+            self._stream.consume(used, decision.taken_parts, state)
             if not self._stream.tail:
                 self._checkpoint_timer.cancel()
-        if decision.erase:
-            self._waiters.erase(self.id)
-            self._subscribers.dismiss()
-        if change:
             self._subscribers.show(before, state, change.rows)
-            self._waiters.show(change.rows, decision.results)
+            self._waiters.show(before, state, change.rows, decision.results)
             self._wiring.cluster.follow(self.id, self.ref, state.session.commit_id)
         self._follow(before, state)
 

@@ -1,37 +1,31 @@
-"""The reply text that a session's running turn has streamed."""
+"""What a session's running turn has streamed since the last checkpoint."""
 
 from turnkeeper.models.messages.notices import Streamed
+from turnkeeper.models.messages.operations import Loaded
+from turnkeeper.models.messages.protocol import Emit
+from turnkeeper.models.parts import PartKey
 from turnkeeper.models.rules import State
 
 
-def segment_of(state: State) -> str | None:
-    """Names the stretch of streamed text between two entries that replace it."""
-    turn = state.running()
-    return f"{turn.run}.{turn.reply_place}.{state.session.history_from}" if turn else None
-
-
 class ReplyStream:
-    """`tail` is what follows the state's checkpoints, and `length` counts both, in characters."""
-
     def __init__(self) -> None:
-        self.tail: list[str] = []
-        self.length = 0
+        self.tail: list[Emit] = []
 
-    def add(self, state: State, text: str) -> None:
-        self.tail.append(text)
-        self.length += len(text)
+    def add(self, state: State, piece: Emit) -> None:
+        self.tail.append(piece)
 
-    def consume(self, count: int, before: State, after: State) -> None:
-        """A decision has stored or dropped the first `count` parts."""
-        del self.tail[:count]
-        if not after.session.running or segment_of(before) != segment_of(after):
-            self.tail.clear()
-            self.length = 0
+    def consume(self, count: int, parts: frozenset[PartKey], after: State) -> None:
+        """A decision has stored or closed these parts, as far as the first `count` pieces have them."""
+        tail = self.tail
+        if tail and not after.running(tail[0].run):
+            tail.clear()
+        elif parts:
+            tail[:count] = [piece for piece in tail[:count] if (piece.kind, piece.call_id) not in parts]
 
-    def relayed(self, state: State | None, delta: Streamed) -> str:
-        """Take in a piece from another host, and return the text that is new."""
-        return ""
+    def relayed(self, state: State | None, notice: Streamed) -> list[Emit]:
+        """Take in a piece from another host, and return what is new."""
+        return []
 
-    def caught_up(self, before: State | None, after: State) -> str:
-        """Follow a state that was read from the store, and return the text that is new."""
-        return ""
+    def caught_up(self, before: State | None, after: State, loaded: Loaded) -> list[Emit]:
+        """Follow a state that was read from the store, and return what is new."""
+        return []

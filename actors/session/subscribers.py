@@ -1,5 +1,6 @@
 """What one session shows to those who watch it. It costs the same for any number of them."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -7,8 +8,9 @@ from msgspec.structs import replace
 from turnkeeper.actors.session.feed import Feed, Published
 from turnkeeper.models.errors import TurnkeeperError
 from turnkeeper.models.messages.operations import Loaded, ReadTranscript
-from turnkeeper.models.records import Entry
-from turnkeeper.models.rows import Row
+from turnkeeper.models.messages.protocol import Emit
+from turnkeeper.models.records import Entry, Part
+from turnkeeper.models.rows import Row, SessionRow
 from turnkeeper.models.rules import State, views
 from turnkeeper.models.snapshot import PAGE, PAGE_BYTES, Snapshot
 
@@ -39,8 +41,8 @@ class Subscribers:
     def missing_entries(self, state: State, after: str | None) -> ReadTranscript | None:
         """What to read and pass to `keep_entries` before asking for a `view`."""
         session = state.session
-        if self._entries is None and session.places and self._locate(after) is None:
-            return ReadTranscript(session.id, session.places + 1, PAGE, PAGE_BYTES)
+        if self._entries is None and session.entry_count and self._locate(after) is None:
+            return ReadTranscript(session.id, session.entry_count + 1, PAGE, PAGE_BYTES)
         return None
 
     def keep_entries(self, entries: list[Entry]) -> None:
@@ -49,7 +51,7 @@ class Subscribers:
     def forget_snapshot(self) -> None:
         self._entries = self._view = None
 
-    def view(self, state: State, streamed: list[str], after: str | None) -> View:
+    def view(self, state: State, streamed: list[Emit], after: str | None) -> View:
         feed = self._feed = self._feed or Feed()
         if (position := self._locate(after)) is not None:
             return View(feed, position, None)
@@ -58,9 +60,13 @@ class Subscribers:
             self._view = View(feed, feed.position, replace(snapshot, entries=self._entries or ()))
         return self._view
 
-    def show_text(self, text: str) -> None:
-        if self._feed and text:
-            self._feed.publish("delta", {"text": text})
+    def show_pieces(self, pieces: Iterable[Emit]) -> None:
+        if self._feed:
+            for piece in pieces:
+                if piece.kind == "text":
+                    self._feed.publish("delta", {"text": piece.text})
+                else:
+                    self._feed.publish("part", Part(piece.kind, piece.call_id, piece.text))
 
     def show_fault(self, fault: TurnkeeperError) -> None:
         if self._feed:
@@ -68,13 +74,15 @@ class Subscribers:
 
     def show(self, before: State, after: State, rows: list[Row]) -> None:
         """Publish a step that is stored."""
+        old, new = before.session, after.session
+        if new.past != old.past or (old.created_at and new.key != old.key):
+            self.dismiss()
         if self._feed:
-            if after.session.places != before.session.places:
+            if after.session.entry_count != before.session.entry_count:
                 self._entries = None
             for kind, data in views.events(before, after, rows):
                 self._feed.publish(kind, data)
-        if self._host_feed.readers and after.session.info() != before.session.info():
-            self.announce(after)
+        self.announce(before.session, after.session)
 
     def catch_up(self, before: State, after: State, loaded: Loaded) -> None:
         """As `show`, for what other hosts have stored."""
@@ -82,9 +90,16 @@ class Subscribers:
             self.dismiss()
         self.show(before, after, views.changed_rows(before, loaded))
 
-    def announce(self, state: State) -> None:
-        if self._host_feed.readers:
-            self._host_feed.publish("session", state.session.info())
+    def announce(self, before: SessionRow | None, after: SessionRow) -> None:
+        """Tell the host's subscribers. `before` is `None` if another host changed a session that was not loaded."""
+        if not self._host_feed.readers:
+            return
+        if after.created_at:
+            info = after.info()
+            if before is None or replace(before.info(), updated_at=info.updated_at) != info:
+                self._host_feed.publish("session", info)
+        elif before.created_at if before else not after.filling:
+            self._host_feed.publish("deleted", (before or after).info())
 
     def dismiss(self, fault: TurnkeeperError | None = None) -> None:
         """End the feed, so that its readers come back for a fresh snapshot."""

@@ -20,11 +20,13 @@ class Waiters:
     def __init__(self) -> None:
         self._on_message: _Parked = {}
         self._on_request: _Parked = {}
+        self._on_erased: _Parked = {}
+        self._parked = {"message": self._on_message, "request": self._on_request, "erased": self._on_erased}
         self._recent: dict[str, Result] = {}
         self.recent = self._recent.get
 
     def park(self, call: Call, pending: Pending) -> None:
-        call.park((self._on_message if pending.on == "message" else self._on_request).setdefault(pending.id, {}))
+        call.park(self._parked[pending.on].setdefault(pending.id, {}))
 
     def unpark_waits(self) -> list[Call]:
         """The `wait` calls, which are then the session's to decide again."""
@@ -33,10 +35,21 @@ class Waiters:
             call.park(None)
         return calls
 
-    def show(self, rows: list[Row], results: tuple[Result, ...]) -> None:
+    def show(self, before: State, after: State, rows: list[Row], results: tuple[Result, ...]) -> None:
         """Answer those for whom a stored step is what they waited for."""
+        session = after.session
+        if (
+            session.key != before.session.key
+            or session.past != before.session.past
+            or (after.turn and after.turn.retry_of)
+        ):
+            self._recent.clear()
+            if before.session.created_at and not session.created_at:
+                self._fail_all(session.id)
+            if not session.erasing:
+                _answer(self._on_erased, "", True)
         for result in results:
-            # Only a completed turn's result is final: any other may be retried.
+            # Any other turn may be retried, which need not change the past.
             keep = result.turn is not None and result.turn.status == "completed" and _is_small(result)
             for message in result.messages:
                 if message.id in self._on_message:
@@ -54,7 +67,7 @@ class Waiters:
         """As `show`, for what other hosts have stored."""
         if not loaded.whole:
             self._recent.clear()
-        self.show(views.changed_rows(before, loaded), ())
+        self.show(before, after, views.changed_rows(before, loaded), ())
         for id in [id for id in self._on_message if after.live(id) is None]:
             _answer(self._on_message, id, None)  # the caller reads its result from the store
         for id in [id for id in self._on_request if id not in after.requests]:
@@ -65,11 +78,10 @@ class Waiters:
             for id in list(self._on_message):
                 _answer(self._on_message, id, stalled(state.session, env))
 
-    def erase(self, session_id: str) -> None:
+    def _fail_all(self, session_id: str) -> None:
         for parked, error in ((self._on_message, NotFound), (self._on_request, TurnStopped)):
             for id in list(parked):
                 _answer(parked, id, error(f"session {session_id!r} was deleted"))
-        self._recent.clear()
 
 
 def _answer(parked: _Parked, id: str, outcome: object) -> None:
@@ -78,7 +90,7 @@ def _answer(parked: _Parked, id: str, outcome: object) -> None:
 
 
 def _is_small(result: Result) -> bool:
-    chars = len(result.reply or "")
+    chars = sum(map(len, result.texts))
     for message in result.messages:
         if message.draft.attachments or message.draft.metadata:
             return False

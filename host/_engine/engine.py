@@ -4,13 +4,10 @@ import asyncio
 import atexit
 import os
 import threading
-import time
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, cast
 
 from turnkeeper._engine import seams
@@ -24,6 +21,7 @@ from turnkeeper.models.checks import check_choice, check_type
 from turnkeeper.models.errors import HostClosed, InvalidArgument, Unavailable, Unsupported
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.limits import Limits, RestartPolicy
+from turnkeeper.models.log import load_logger, log_failure
 from turnkeeper.models.messages import T
 from turnkeeper.models.records import ChildStatus
 from turnkeeper.models.rules import Environment
@@ -31,8 +29,6 @@ from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.runtime.runner import Runner, check_async_function
 from turnkeeper.runtime.sidecar import Sidecar
 from turnkeeper.runtime.turn import Agent
-from turnkeeper.supervision.dispatcher import Dispatcher
-from turnkeeper.supervision.log import load_logger, log_failure
 
 if TYPE_CHECKING:
     from turnkeeper.models.store.location import Location, SharedLocation
@@ -85,7 +81,7 @@ class Engine:
         )
         self._runner: Runner | None = None
         self._results: ResultPoster | None = None
-        self._lifecycle = Dispatcher("lifecycle")
+        self._lifecycle = self._seams.dispatcher("lifecycle")
         self._lock = threading.Lock()
         self._pid = os.getpid()
         self.phase = "new"
@@ -186,19 +182,19 @@ class Engine:
         if self.phase == "closed":
             return
         try:
-            deadline = time.monotonic() + grace
+            deadline = self._lifecycle.clock() + grace
             self.location.announce_closing()
             self.system.drain(grace)
             if self._results:
                 # Turns that were cut have only now got their results.
-                begin = max(deadline - time.monotonic(), min(grace, self.limits.abort_grace))
+                begin = max(deadline - self._lifecycle.clock(), min(grace, self.limits.abort_grace))
                 finish = max(grace, self.limits.abort_grace)
                 self._on_loop(self._results.close(begin, finish), begin + finish)
         finally:
             self._stop()
 
     def _start_children(self) -> None:
-        services, recovered = self.services, SimpleQueue[object]()
+        services, recovered = self.services, Future[object]()
         sidecar = None
         if isinstance(self._agent, Sidecar):
             program = replace(self._agent.program(services.secret_variables()), redact=services.redact)
@@ -206,10 +202,10 @@ class Engine:
             sidecar = partial(SidecarConnection, *parts, lambda: self.phase != "open")
         else:
             self._runner = Runner(self._agent, self._bridge, self.limits)
-        self.system.open(self._core, sidecar, self._runner, recovered.put)
-        with suppress(Empty):  # a long recovery goes on behind the first calls
-            if isinstance(error := recovered.get(timeout=self.limits.call_timeout), Exception):
-                raise error
+        self.system.open(self._core, sidecar, self._runner, recovered.set_result)
+        # A long recovery goes on behind the first calls.
+        if self._lifecycle.wait(recovered, self.limits.call_timeout) and isinstance(e := recovered.result(), Exception):
+            raise e
 
     def _results_owed(self, session_id: str) -> None:
         if self._results:
@@ -235,6 +231,8 @@ class Engine:
     def _on_loop(self, work: Coroutine[Any, Any, None], expected: float) -> None:
         """Wait for `work`, but not for ever: an agent may be blocking the loop."""
         try:
-            asyncio.run_coroutine_threadsafe(work, self._bridge.loop).result(expected + self.limits.call_timeout)
+            done = asyncio.run_coroutine_threadsafe(work, self._bridge.loop)
+            self._lifecycle.wait(done, expected + self.limits.call_timeout)
+            done.result(0)
         except Exception as error:  # the rest of the host must still be closed
             log_failure("the agents' event loop did not finish closing", error)

@@ -52,6 +52,16 @@ class Caller(ABC):
             self.system.tell(Withdraw(call))
             raise
 
+    async def ask_each(self, commands: list[tuple[str, Command[T]]]) -> list[T]:
+        """Ask several sessions at once, so that their changes share commits."""
+        promises = [self.promise() for _ in commands]
+        for (session_id, command), promise in zip(commands, promises, strict=True):
+            self.system.tell(Call(session_id, command, lambda outcome, reply=promise: reply([outcome])))  # type: ignore[misc]
+        outcomes = [(await self.outcome(promise))[0] for promise in promises]
+        for error in (each for each in outcomes if isinstance(each, BaseException)):
+            raise error
+        return outcomes
+
     def read(self, query: Query[T]) -> Coroutine[Any, Any, T]:
         return self.ask(None, query)
 

@@ -15,10 +15,10 @@ from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, Unavailab
 from turnkeeper.models.json_values import encode
 from turnkeeper.models.launch import Launch
 from turnkeeper.models.limits import Limits
+from turnkeeper.models.log import log_failure
 from turnkeeper.runtime.launch.config import Config, StrPath
 from turnkeeper.runtime.launch.resolver import LaunchRequest, Resolution, Resolver, read_secret, resolve_launch
 from turnkeeper.runtime.launch.secrets import Secrets
-from turnkeeper.supervision.log import log_failure
 
 # A sidecar outlives its turns, and may print a key that it was given for an earlier one.
 REMEMBERED_SECRETS = 1024

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 
 from turnkeeper._engine.waiting import LoopCaller
 from turnkeeper.models.errors import TurnkeeperError
+from turnkeeper.models.log import log_failure
 from turnkeeper.models.messages.commands import Reported
 from turnkeeper.models.messages.operations import ReadTurnResult
 from turnkeeper.models.records import Result
-from turnkeeper.supervision.log import log_failure
 
 OnResult = Callable[[Result], Awaitable[object]]
 

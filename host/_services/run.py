@@ -23,6 +23,7 @@ from turnkeeper.models.messages.protocol import (
     Start,
     TurnCall,
 )
+from turnkeeper.models.parts import PartKey, closes
 from turnkeeper.runtime.launch.secrets import RedactedStream, Secrets
 from turnkeeper.supervision.actor import Ref
 
@@ -56,7 +57,7 @@ class ServedRun(Run):
                 self._services.begin_call(self, call, reply)
         elif self.secrets:
             for redacted in self._screen(call):
-                super().serve(redacted, reply)
+                super().serve(redacted, None if type(redacted) is Emit else reply)
         else:
             super().serve(call, reply)
 
@@ -93,8 +94,8 @@ class ServedRun(Run):
         return asyncio.Lock()
 
     @cached_property
-    def _stream(self) -> RedactedStream:
-        return RedactedStream(self.secrets)
+    def _streams(self) -> dict[PartKey, RedactedStream]:
+        return {}
 
     def check_going(self) -> None:
         if self.cancelled:
@@ -113,12 +114,15 @@ class ServedRun(Run):
         return replace(self.secrets.redact(call), run=self.start.run) if self.secrets else call
 
     def _screen(self, call: TurnCall[Any]) -> list[TurnCall[Any]]:
-        """What the session is told in place of `call`. A notice may become none or two."""
+        """What the session is told in place of `call`. What was held back of a part comes before its end."""
+        streams = self._streams
         if isinstance(call, Emit):
-            return [Emit(call.run, text)] if (text := self._stream.feed(call.text)) else []
+            call = replace(call, call_id=self.secrets.redact(call.call_id))
+            stream = streams.setdefault((call.kind, call.call_id), RedactedStream(self.secrets))
+            return [replace(call, text=text)] if (text := stream.feed(call.text)) else []
+        closing = []
         if isinstance(call, End):
-            end = replace(call, error=call.error and self.secrets.redact_error(call.error))
-            return [Emit(call.run, rest), end] if (rest := self._stream.flush()) else [end]
-        if isinstance(call, Append) and call.role in ("assistant", "summary"):
-            self._stream.flush()  # the entry replaces what was streamed
-        return [self.redact(call)]
+            closing, call = list(streams), replace(call, error=call.error and self.secrets.redact_error(call.error))
+        elif isinstance(call := self.redact(call), Append):
+            closing = [part for part in streams if closes(call.role, call.call_id, part)]
+        return [*(Emit(call.run, rest, *part) for part in closing if (rest := streams.pop(part).flush())), call]

@@ -16,6 +16,7 @@ from turnkeeper._services.tools import ToolCalls, tools_by_name
 from turnkeeper.actors.mail import Call
 from turnkeeper.models.errors import Forbidden, InvalidArgument, TurnStopped, Unavailable
 from turnkeeper.models.limits import Limits
+from turnkeeper.models.log import log_failure
 from turnkeeper.models.messages import Reply, commands
 from turnkeeper.models.messages.operations import ReadHistory
 from turnkeeper.models.messages.protocol import CallTool, Credential, FollowUp, History, Start, TurnCall
@@ -27,7 +28,6 @@ from turnkeeper.runtime.launch.resolver import Resolver
 from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.runtime.tools.tool import Tool
 from turnkeeper.supervision.actor import Ref
-from turnkeeper.supervision.log import log_failure
 
 AllowFollowUp = Callable[[str, str], bool]
 """Whether the agent of the first session may queue a message in the second."""

@@ -20,12 +20,12 @@ from turnkeeper.models.errors import (
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.json_values import encode
 from turnkeeper.models.limits import Limits
+from turnkeeper.models.log import log_failure
 from turnkeeper.models.messages import Command, T
 from turnkeeper.models.messages.commands import Inspect
 from turnkeeper.models.messages.protocol import Append, Approve, CallTool
 from turnkeeper.models.rules.requests import planning
 from turnkeeper.runtime.tools.tool import Tool, ToolContext, as_json
-from turnkeeper.supervision.log import log_failure
 
 
 def tools_by_name(tools: Sequence[Tool]) -> dict[str, Tool]:
@@ -72,9 +72,9 @@ class ToolCalls:
         tool, start = self._tools.get(call.name), run.start
         if tool is None:
             raise NotFound(f"there is no tool {call.name!r}; the host has {', '.join(self._tools) or 'none'}")
-        context = ToolContext(start.session_id, start.turn_id, call_id, start.launch.project)
+        context = ToolContext(start.session_id, start.turn_id, call_id, start.launch.project, principal=start.principal)
         arguments = tool.bind(call.args, context)
-        await self._authorize(run, tool, call)
+        await self._authorize(run, tool, call, call_id)
         try:
             returned = await self._callbacks.run(tool.function, tool.timeout, **arguments)
         except Raised as raised:
@@ -92,15 +92,16 @@ class ToolCalls:
             raise ToolFailed("bad_result", f"tool {call.name!r} ran, but its result is unusable: {error}") from None
         return run.secrets.redact(result)
 
-    async def _authorize(self, run: ServedRun, tool: Tool, call: CallTool) -> None:
+    async def _authorize(self, run: ServedRun, tool: Tool, call: CallTool, call_id: str) -> None:
         effect = tool.spec.effect
-        approved = await self._ask(run, Approve(call.run, call.name, call.args, effect))
+        approved = await self._ask(run, Approve(call.run, call.name, call.args, effect, call_id=call_id))
         session, turn = await self._ask(run, Inspect(call.run))  # the turn may have been stopped meanwhile
         run.check_going()
         if effect != "read" and planning(session, turn):
             raise Forbidden(f"tool {call.name!r} did not run: only read tools run in 'plan' mode; propose a plan")
         if not approved:
-            raise Forbidden(f"tool {call.name!r} did not run: it was not approved")
+            why = f". The reason given: {approved.reason}" if approved.reason else ""
+            raise Forbidden(f"tool {call.name!r} did not run: it was not approved{why}")
 
     async def _ask(self, run: ServedRun, command: Command[T]) -> T:
         return await self._caller.ask(run.start.session_id, run.redact(command), expires=False)

@@ -8,6 +8,7 @@ from turnkeeper.models.json_values import encode
 from turnkeeper.models.messages import Command, T
 from turnkeeper.models.records import (
     Draft,
+    Entry,
     Message,
     Permission,
     Principal,
@@ -46,6 +47,7 @@ class Submit(CallerCommand[Message], frozen=True):
     hops: int = 0
     run: str | None = None
     """The run that must still be going, for a follow-up to its own session."""
+    replacing: str | None = None
 
 
 class SendNow(CallerCommand[Message], frozen=True):
@@ -87,6 +89,14 @@ class Retry(CallerCommand[TurnInfo], frozen=True):
     turn_id: str
 
 
+class Regenerate(CallerCommand[TurnInfo], frozen=True):
+    turn_id: str
+
+
+class Rewind(CallerCommand[None], frozen=True):
+    entry_id: str
+
+
 class Compact(CallerCommand[TurnInfo], frozen=True):
     pass
 
@@ -111,6 +121,7 @@ class AnswerRequest(CallerCommand[Request], frozen=True):
     answer: Any
     permission: Permission | None = None
     remember: bool = False
+    reason: str | None = None
 
 
 class Configure(CallerCommand[Settings], frozen=True):
@@ -120,6 +131,32 @@ class Configure(CallerCommand[Settings], frozen=True):
 
 class Delete(CallerCommand[None], frozen=True):
     needs = "owner"
+
+
+class Prune(CallerCommand[bool], frozen=True):
+    """`Delete`, if the session still has no unfinished work, has been idle since then, and is this user's."""
+
+    needs = "owner"
+    idle_since: float
+    user: str | None
+
+
+class Fill(CallerCommand[None], frozen=True):
+    """One slice of a fork, which has `settings`, or of an import. Each entry comes with whether it opens a turn."""
+
+    token: str
+    entries: tuple[tuple[Entry, bool], ...]
+    settings: Settings | None
+    begins: bool
+    ends: bool
+
+
+class AbandonFill(Command[None], frozen=True):
+    token: str
+
+
+class Erase(Command[None], frozen=True):
+    """Erase the next slice of a session that is being erased."""
 
 
 class Tick(Command[None], frozen=True):
@@ -148,5 +185,8 @@ class Reported(Command[str | None], frozen=True):
 
 def submit(principal: Principal, draft: Draft, id: str | None, when_busy: WhenBusy = "queue", **origin: Any) -> Submit:
     """A `Submit` with its digest, and with a new id if the caller gave none."""
-    digest = blake2b(encode((draft.text, draft.attachments)), digest_size=16).hexdigest()
-    return Submit(principal, id or new_id(), draft, digest, when_busy, id is None, **origin)
+    return Submit(principal, id or new_id(), draft, digest_of(draft), when_busy, id is None, **origin)
+
+
+def digest_of(draft: Draft) -> str:
+    return blake2b(encode((draft.text, draft.attachments)), digest_size=16).hexdigest()

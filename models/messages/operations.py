@@ -8,10 +8,19 @@ from turnkeeper.models.messages import Command, T
 from turnkeeper.models.records import Entry, Message, Result, SessionInfo, Trace
 from turnkeeper.models.rows import DraftRow, MessageRow, RequestRow, Row, SessionRow, TurnRow
 from turnkeeper.models.snapshot import PAGE_BYTES
+from turnkeeper.models.spans import Spans
 
 
 class Operation(Command[T], frozen=True, tag=True):
     """Its outcome is its answer, or a `TurnkeeperError`."""
+
+
+class Drop(msgspec.Struct, frozen=True, array_like=True):
+    """A session's rows of one table, from one key to another."""
+
+    table: str
+    first: int | str
+    last: int | str
 
 
 class Change(Operation[bool], frozen=True):
@@ -23,8 +32,9 @@ class Change(Operation[bool], frozen=True):
     session: SessionRow
     base: str
     rows: list[Row]
-    drop_chunks: bool = False
+    drops: tuple[Drop, ...] = ()
     erase: bool = False
+    """Delete the session's row, and all that is left of it."""
     size: int = 0
     """Roughly the bytes of text in it."""
 
@@ -42,7 +52,7 @@ class Known(msgspec.Struct, frozen=True):
 
     key: str
     commit_id: str
-    places: int
+    entry_count: int
     turns_ended: int
     messages: tuple[str, ...]
     requests: tuple[str, ...]
@@ -104,6 +114,8 @@ class ReadTranscript(SessionQuery[list[Entry]], frozen=True):
     before: str | int | None
     limit: int
     max_bytes: int | None = None
+    superseded: bool = False
+    """Whether to show superseded entries too."""
 
 
 class ReadHistory(SessionQuery[list[Entry]], frozen=True):
@@ -114,9 +126,60 @@ class ReadHistory(SessionQuery[list[Entry]], frozen=True):
     max_bytes: int = PAGE_BYTES
 
 
+class FindSession(SessionQuery[SessionRow | None], frozen=True):
+    """`None` if it is not stored, or is only partly there."""
+
+
+class FindPlace(SessionQuery[int | None], frozen=True):
+    entry_id: str
+
+
+class FindAuthors(SessionQuery[list[str]], frozen=True):
+    """The ids of those who wrote the messages at these places."""
+
+    places: Spans
+
+
+class FindSummaries(SessionQuery[list[int]], frozen=True):
+    """The place of each summary."""
+
+
+class FindReplyStart(SessionQuery[int], frozen=True):
+    """The first place of the assistant entries that this turn has left at the end of the transcript."""
+
+    turn_id: str
+
+
+class FindRowsToErase(SessionQuery[tuple[list[Drop], bool]], frozen=True):
+    """As many rows as one commit should delete, and whether they are the last."""
+
+
+class ReadEntries(SessionQuery[tuple[list[Entry], int]], frozen=True):
+    """A slice of all entries from the place `first` up to `last`, and the place after that slice."""
+
+    first: int
+    last: int
+
+
+class ReadRows(SessionQuery[list[Row]], frozen=True):
+    """A slice of one table's rows, in the order of their ids."""
+
+    table: str
+    after: str
+
+
+class Shrink(Query[bool], frozen=True):
+    """Give some of the store's free space back to the disk. The answer says whether more is left."""
+
+
 class ListSessions(Query[list[SessionInfo]], frozen=True):
+    """The sessions after the id `after`. With `updated_at`, those before that time and id, newest first."""
+
     after: str
     limit: int
+    user: str | None = None
+    updated_at: float | None = None
+    finished_only: bool = False
 
 
 class ListOrphans(Query[list[str]], frozen=True):
@@ -133,7 +196,8 @@ class ListCommits(Query[dict[str, str]], frozen=True):
     ids: tuple[str, ...]
 
 
-OPERATIONS: tuple[type[Operation[Any]], ...] = (
-    *(Change, Load, FindMessages, FindTurn, FindRequest, ReadMessage, ReadTrace, ReadMessageResult),
-    *(ReadTurnResult, ReadTranscript, ReadHistory, ListSessions, ListOrphans, ListCommits, Barrier),
-)
+def _kinds(base: Any) -> list[type[Operation[Any]]]:
+    return [kind for each in base.__subclasses__() for kind in _kinds(each)] or [base]
+
+
+OPERATIONS = _kinds(Operation)

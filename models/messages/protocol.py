@@ -11,17 +11,22 @@ import msgspec
 
 from turnkeeper.models.launch import Launch, ToolSpec
 from turnkeeper.models.messages import Command, Reply, T
+from turnkeeper.models.parts import PartKind
 from turnkeeper.models.records import (
+    OWNER,
     Answer,
+    Approval,
     Draft,
     Effect,
     Entry,
     Message,
     Mode,
     Permission,
+    Principal,
     Question,
     Request,
     TurnKind,
+    Usage,
 )
 
 RecordRole = Literal["assistant", "tool_call", "tool_result", "summary"]
@@ -47,6 +52,8 @@ class Start(Order, frozen=True):
     inputs: tuple[Message, ...] = ()
     plan: str | None = None
     tools: tuple[ToolSpec, ...] = ()
+    principal: Principal = OWNER
+    metadata: Any = None
 
 
 class Offer(Order, frozen=True):
@@ -101,6 +108,8 @@ class Take(TurnCall[list[Message]], frozen=True):
 class Emit(TurnNotice, frozen=True):
     method = "emit"
     text: str
+    kind: PartKind = "text"
+    call_id: str | None = None
 
 
 class Append(TurnCall[Entry], frozen=True):
@@ -111,6 +120,10 @@ class Append(TurnCall[Entry], frozen=True):
     text: str
     data: Any = None
     call_id: str | None = None
+    usage: Usage | None = None
+    partial: bool = False
+    mid_turn: bool = False
+    """A summary that a turn makes so that it can go on."""
 
 
 class History(TurnCall[list[Entry]], frozen=True):
@@ -147,18 +160,20 @@ class End(TurnNotice, frozen=True):
     read: str | None = None
 
 
-class Approve(TurnCall[bool], frozen=True):
-    method = "approve"
+class Approve(TurnCall[Approval], frozen=True):
+    method = "approval"
     tool: str
     args: Any = None
     effect: Effect = "execute"
     timeout: float | None = None
+    call_id: str | None = None
 
 
 class Ask(TurnCall[list[Answer]], frozen=True):
     method = "ask"
     questions: tuple[Question, ...]
     timeout: float | None = None
+    call_id: str | None = None
 
 
 class Propose(TurnCall[Request], frozen=True):

@@ -16,6 +16,7 @@ from turnkeeper.models.checks import (
     check_seconds,
     check_size,
     check_type,
+    check_usage,
     json_size,
     text_size,
 )
@@ -23,6 +24,7 @@ from turnkeeper.models.errors import InvalidArgument, storable
 from turnkeeper.models.json_values import frozen
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages import protocol
+from turnkeeper.models.parts import PartKind
 from turnkeeper.models.records import Effect, Question
 
 C = TypeVar("C", bound=protocol.TurnCall[Any])
@@ -38,9 +40,15 @@ def check_turn_call(call: C, limits: Limits) -> C:
             check_count("seen", call.seen)
         case protocol.Emit():
             size = text_size("emitted text", call.text)
+            check_choice("kind", call.kind, PartKind)
+            if call.kind == "text" and call.call_id is not None:
+                raise InvalidArgument("the reply's text belongs to no call; give a call_id only with another kind")
         case protocol.Append():
             check_choice("role", call.role, protocol.RecordRole)
             size = text_size("text", call.text)
+            check_type("partial", call.partial, bool)
+            if call.usage is not None:
+                check_usage(call.usage)
         case protocol.End():
             check_seconds("after", call.after)
             if call.seen is not None:

@@ -19,7 +19,7 @@ from collections.abc import Callable
 from typing import Any
 
 from turnkeeper.models.messages import Command, T, commands, protocol
-from turnkeeper.models.rules import agent, control, damage, queue, requests, settlement, steering, turns
+from turnkeeper.models.rules import agent, bulk, control, damage, past, queue, requests, settlement, steering, turns
 from turnkeeper.models.rules.decision import Decision, Environment, Later, Missing, Pending
 from turnkeeper.models.rules.permissions import authorize
 from turnkeeper.models.rules.state import State
@@ -44,11 +44,17 @@ _rule(commands.Wait, queue.wait)
 _rule(commands.StopTurn, control.stop_turn)
 _rule(commands.Pause, control.pause)
 _rule(commands.Resume, control.resume)
-_rule(commands.Retry, control.retry)
+_rule(commands.Retry, past.retry)
+_rule(commands.Regenerate, past.regenerate)
+_rule(commands.Rewind, past.rewind)
 _rule(commands.Compact, control.compact)
 _rule(commands.Configure, control.configure)
-_rule(commands.Delete, control.delete)
-_rule(commands.AnswerRequest, requests.answer)
+_rule(commands.Delete, bulk.delete)
+_rule(commands.Prune, bulk.prune)
+_rule(commands.Erase, bulk.erase)
+_rule(commands.Fill, bulk.fill)
+_rule(commands.AbandonFill, bulk.abandon_fill)
+_rule(commands.AnswerRequest, queue.answer)
 _rule(commands.Reported, settlement.reported)
 _rule(commands.Checkpoint, agent.checkpoint)
 _rule(commands.Inspect, agent.inspect)
@@ -76,11 +82,16 @@ def decide(decision: Decision, command: object) -> Decision:
         settlement.recover(decision)
     if decision.state.damaged:
         damage.set_aside(decision, command)
+    if decision.session.hidden:
+        bulk.refuse_meanwhile(decision, command)
     if decision.state.requests:
         requests.expire(decision)
     turns.end_backoff(decision)
     reply = _RULES[type(command)](decision, command)
+    writes = isinstance(command, commands.CallerCommand) and command.needs != "viewer"
+    if writes and decision.session.user is None:
+        control.claim(decision, command)
     turns.advance(decision)
     decision.reply = reply() if callable(reply) else reply
-    decision.seal()
+    decision.seal(by_a_caller=writes)
     return decision

@@ -7,6 +7,7 @@ from turnkeeper.models.messages.commands import Checkpoint, Inspect
 from turnkeeper.models.messages.protocol import Append, End, Take
 from turnkeeper.models.records import Entry, Message
 from turnkeeper.models.rows import ChunkRow, SessionRow, TurnRow
+from turnkeeper.models.rules import views
 from turnkeeper.models.rules.decision import Decision
 from turnkeeper.models.rules.settlement import settle
 from turnkeeper.models.rules.steering import reserve
@@ -29,24 +30,28 @@ def take(decision: Decision, call: Take) -> list[Message]:
 
 def append(decision: Decision, call: Append) -> Entry:
     turn = decision.own_turn(call.run, stopping_too=True)
-    if call.role == "summary" and turn.kind != "compact":
+    if call.role == "summary" and turn.kind != "compact" and not call.mid_turn:
         raise InvalidArgument("only a compact turn may record a summary; start one with Session.compact()")
     if call.role == "summary" and turn.open_calls:
         raise InvalidArgument("record each tool_result before the summary, or the history would begin with one")
-    row = decision.append(turn, call.role, call.text, call.data, call.call_id)
+    reasoning = decision.close_parts(call.role, call.call_id).get("reasoning")
+    row = decision.append(
+        turn,
+        call.role,
+        call.text,
+        data=call.data,
+        call_id=call.call_id,
+        partial=call.partial,
+        reasoning=reasoning if call.role == "assistant" else None,
+        usage=call.usage,
+    )
+    if (grown := turn.with_entry(row)) is not turn:
+        decision.put_turn(grown)
     if call.role == "assistant":
-        decision.take_stream()
-        decision.state.reply = call.text
-        decision.put_turn(replace(turn, reply_place=row.place))
+        decision.state.texts += (call.text,)
     elif call.role == "summary":
-        decision.take_stream()
         decision.session.history_from = row.place
-    elif call.role == "tool_call":
-        decision.put_turn(replace(turn, open_calls=(*turn.open_calls, call.call_id)))
-    elif call.call_id in turn.open_calls:
-        at = turn.open_calls.index(call.call_id)
-        decision.put_turn(replace(turn, open_calls=turn.open_calls[:at] + turn.open_calls[at + 1 :]))
-    return row.entry()
+    return row.entry(decision.session)
 
 
 def end(decision: Decision, notice: End) -> None:
@@ -68,11 +73,15 @@ def _note_missed(decision: Decision, turn: TurnRow, seen: int, read: str | None)
 
 def checkpoint(decision: Decision, command: Checkpoint) -> None:
     state = decision.state
-    if decision.streamed and state.running() and not decision.used_stream:
-        text = "".join(decision.streamed)
-        decision.put(ChunkRow, ChunkRow(decision.session.id, len(state.chunks), text), len(text))
-        state.chunks += (text,)
-        decision.used_stream = True
+    if state.running():
+        parts = views.joined(
+            each for each in decision.streamed if (each.kind, each.call_id) not in decision.taken_parts
+        )
+        for part, text in parts.items():
+            chunk = ChunkRow(decision.session.id, decision.next_position(), text, *part)
+            decision.put((ChunkRow, chunk.number), chunk, len(text))
+            state.chunks += (chunk,)
+        decision.taken_parts = decision.taken_parts.union(parts)
 
 
 def inspect(decision: Decision, command: Inspect) -> tuple[SessionRow, TurnRow]:

@@ -1,5 +1,6 @@
 """The working copy that rules write to, and what comes out of it."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, cast
 
@@ -9,8 +10,10 @@ from msgspec.structs import replace
 from turnkeeper.models.errors import TurnStopped
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages import T
-from turnkeeper.models.messages.operations import Change, FindMessages, Query
-from turnkeeper.models.records import CancelReason, Draft, EntryRole, Message, Principal, Result
+from turnkeeper.models.messages.operations import Change, Drop, FindMessages, Query
+from turnkeeper.models.messages.protocol import Emit
+from turnkeeper.models.parts import PartKey, PartKind, closes
+from turnkeeper.models.records import CancelReason, Draft, EntryRole, Message, Principal, Result, Settings
 from turnkeeper.models.rows import (
     UNREADABLE,
     Blocked,
@@ -55,26 +58,26 @@ class Missing(Exception):
 
 
 class Pending(msgspec.Struct, frozen=True):
-    """A reply that comes later: when this message has its result, or this request is settled."""
+    """A reply that comes later: when this message has its result, this request is settled, or all is erased."""
 
-    on: Literal["message", "request"]
-    id: str
+    on: Literal["message", "request", "erased"]
+    id: str = ""
 
 
 class Decision:
     """Starts as a copy of a state. Ends with the next `state`, the `change` that stores it, and the `reply`.
 
-    `token` is unique. `blocked` says why the host cannot start a turn now. `streamed` is the text since the last
-    checkpoint; `used_stream` tells whether the decision has dealt with it.
+    `token` is unique. `blocked` says why the host cannot start a turn now. `streamed` is what came since the last
+    checkpoint, and `taken_parts` are the parts of it that the decision has dealt with.
     """
 
     change: Change | None = None
     reply: Any = None
     results: tuple[Result, ...] = ()
-    used_stream = False
+    taken_parts: frozenset[PartKey] = frozenset()
+    drops: tuple[Drop, ...] = ()
     erase = False
     _unanswered: tuple[Message, ...] = ()
-    _drop_chunks = False
     _size = 0
 
     def __init__(
@@ -84,7 +87,7 @@ class Decision:
         now: float,
         token: str,
         blocked: Blocked | None = None,
-        streamed: Sequence[str] = (),
+        streamed: Sequence[Emit] = (),
         recalled: Mapping[Query[Any], Any] | None = None,
     ) -> None:
         self.before = before
@@ -126,8 +129,8 @@ class Decision:
     # Writing
 
     def next_position(self) -> int:
-        self.session.positions += 1
-        return self.session.positions
+        self.session.last_position += 1
+        return self.session.last_position
 
     def put(self, key: object, row: Row, size: int = 0) -> None:
         self._rows[key] = row
@@ -168,31 +171,33 @@ class Decision:
             self.state.turn, self.state.last_turn = None, turn
         return turn
 
+    def put_ended_turn(self, turn: TurnRow) -> None:
+        """Change a turn that had ended before."""
+        self._rows[TurnRow, turn.id] = turn
+        if self.state.last_turn and self.state.last_turn.id == turn.id:
+            self.state.last_turn = turn
+
     def put_request(self, row: RequestRow) -> None:
         self._rows[RequestRow, row.id] = row
         self.state.requests = self.state.requests | {row.id: row}
         if not row.live:
             del self.state.requests[row.id]
 
-    def put_settings(self, **changes: Any) -> None:
+    def put_settings(self, settings: Settings) -> None:
         """Damaged settings are kept as they are stored until this replaces them."""
-        if changes:
-            self.session.settings, self.session.damage = replace(self.session.settings, **changes), ()
-
-    def append(
-        self,
-        turn: TurnRow,
-        role: EntryRole,
-        text: str = "",
-        data: Any = None,
-        call_id: str | None = None,
-        partial: bool = False,
-        id: str | None = None,
-    ) -> EntryRow:
         session = self.session
-        session.places = place = session.places + 1
-        id = id or session.entry_id(place)
-        row = EntryRow(session.id, place, id, role, turn.id, text=text, data=data, call_id=call_id, partial=partial)
+        session.settings, session.user, session.damage = replace(settings, user=None), settings.user, ()
+
+    def reset(self, state: State) -> None:
+        """Go on from `state`, and forget all that this decision has written."""
+        self.state, self.session, self._rows = state, state.session, {}
+        self.drops = self.results = self._unanswered = ()
+
+    def append(self, turn: TurnRow, role: EntryRole, text: str = "", id: str | None = None, **fields: Any) -> EntryRow:
+        session = self.session
+        session.entry_count = place = session.entry_count + 1
+        fields.setdefault("created_at", self.now)
+        row = EntryRow(session.id, place, id or session.entry_id(place), role, turn.id, text, **fields)
         self.put(place, row, len(text))
         return row
 
@@ -212,18 +217,29 @@ class Decision:
         self._unanswered += (message,)
         return message
 
-    def take_stream(self) -> str:
-        """All text streamed since the last assistant entry, which is then forgotten."""
-        state = self.state
-        text = "".join((*state.chunks, *(() if self.used_stream else self.streamed)))
-        self._drop_chunks |= bool(state.chunks)
-        if state.damaged_chunks and state.turn:  # chunks are deleted, so what these held moves to the transcript
-            for chunk in state.damaged_chunks:
+    def close_parts(self, role: EntryRole | None = None, call_id: str | None = None) -> dict[PartKind, str]:
+        """Close the parts that an entry closes, or else all, and return their text by kind."""
+        state, pieces, kept = self.state, dict[PartKind, list[str]](), []
+        for chunk in state.chunks:
+            if role and not closes(role, call_id, (chunk.kind, chunk.call_id)):
+                kept.append(chunk)
+                continue
+            pieces.setdefault(chunk.kind, []).append(chunk.text)
+            self.drops += (Drop("chunk", chunk.number, chunk.number),)
+            if chunk.damage and state.turn:  # chunks are deleted, so what this held moves to the transcript
                 entry = self.append(state.turn, "assistant", UNREADABLE, partial=True)
                 self.put(entry.place, replace(entry, damage=tuple(d for d in chunk.damage if d.column == "text")))
-        state.chunks = state.damaged_chunks = ()
-        self.used_stream = True
-        return text
+        if state.chunks and not kept:
+            self.drops = (Drop("chunk", 0, sys.maxsize),)
+        state.chunks = tuple(kept)
+        closing = {(each.kind, each.call_id) for each in self.streamed} - self.taken_parts
+        if role:
+            closing = {part for part in closing if closes(role, call_id, part)}
+        for each in self.streamed:
+            if (each.kind, each.call_id) in closing:
+                pieces.setdefault(each.kind, []).append(each.text)
+        self.taken_parts = self.taken_parts.union(closing)
+        return {kind: "".join(texts) for kind, texts in pieces.items()}
 
     def hold(
         self,
@@ -248,7 +264,11 @@ class Decision:
         if turn.status == "pending" and not within(turn.permission, by.ceiling):
             self.put_turn(replace(turn, permission=by.ceiling))
 
-    def seal(self) -> None:
+    @property
+    def has_written(self) -> bool:
+        return bool(self._rows or self.drops) or self.session != self.before.session
+
+    def seal(self, *, by_a_caller: bool) -> None:
         state, session, before = self.state, self.session, self.before.session
         for message in self._unanswered:
             had_it = [turn.info() for turn in (state.turn, state.last_turn) if turn and turn.id == message.turn_id]
@@ -256,17 +276,23 @@ class Decision:
 
         session.queue_length = len(state.queue)
         session.running = state.turn is not None and state.turn.status == "running"
-        unfinished = state.turn or state.queue or state.requests or session.turns_reported < session.turns_ended
+        if state.requests is not self.before.requests:
+            session.open_requests = sum(row.request.state == "open" for row in state.requests.values())
+        unfinished = state.has_work or session.turns_reported < session.turns_ended or session.hidden
         session.owner = (session.owner or self.env.epoch) if unfinished else None
         if self.erase:
             self.change = Change(replace(before, commit_id=self.token), before.commit_id, [], erase=True)
-        elif self._rows or self._drop_chunks or session != before:
+        elif self.has_written:
+            grew = session.entry_count > before.entry_count or session.turns_ended > before.turns_ended
+            if (by_a_caller or grew or not before.version) and not session.hidden:
+                # To the microsecond, so that a `datetime` can name it exactly.
+                session.updated_at = max(round(self.now, 6), session.updated_at or 0)
+                session.created_at = session.created_at or session.updated_at
             session.version += 1
             session.commit_id = f"{self.env.epoch}.{self.token}"
             if self.env.shared and before.version:
                 session.overtaken = _overtaken(before, self.env.epoch)
-            rows = list(self._rows.values())
-            self.change = Change(session, before.commit_id, rows, drop_chunks=self._drop_chunks, size=self._size)
+            self.change = Change(session, before.commit_id, list(self._rows.values()), self.drops, size=self._size)
 
 
 def _overtaken(before: SessionRow, epoch: str) -> tuple[str, ...] | None:

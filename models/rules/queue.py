@@ -6,11 +6,14 @@ from msgspec.structs import replace
 
 from turnkeeper.models.checks import check_draft
 from turnkeeper.models.errors import Busy, Conflict, Forbidden, NotFound, QueueFull, TooLarge, Unavailable
-from turnkeeper.models.messages.commands import Cancel, Edit, Move, SendNow, Submit, Wait
-from turnkeeper.models.records import Draft, Message, Principal
+from turnkeeper.models.messages import commands
+from turnkeeper.models.messages.commands import AnswerRequest, Cancel, Edit, Move, SendNow, Submit, Wait
+from turnkeeper.models.records import Draft, Message, Principal, Request
 from turnkeeper.models.rows import MessageRow, SessionRow
+from turnkeeper.models.rules import requests
 from turnkeeper.models.rules.control import request_end
 from turnkeeper.models.rules.decision import Decision, Environment, Later, Pending
+from turnkeeper.models.rules.past import rewind_to
 from turnkeeper.models.rules.permissions import has_role, stricter
 
 
@@ -27,6 +30,8 @@ def submit(decision: Decision, command: Submit) -> Message | Later[Message]:
             session.restart_held = False
         return _as_it_stands(decision, row) if state.live(row.id) else row.message(draft)
 
+    if command.replacing is not None:
+        rewind_to(decision, command.replacing, command.principal)
     _check_room(decision, command)
     decision.put_draft(command.id, command.draft)
     row = MessageRow(
@@ -55,12 +60,24 @@ def _as_it_stands(decision: Decision, row: MessageRow) -> Later[Message]:
     return lambda: decision.state.message(decision.state.live(row.id) or row)
 
 
+def answer(decision: Decision, command: AnswerRequest) -> Request:
+    """No turn waits for a plan's answer, so the reason for denying one reaches the model as a message."""
+    was_open = command.request_id in decision.state.requests
+    request = requests.answer(decision, command)
+    if was_open and request.kind == "plan" and command.reason:
+        submit(
+            decision,
+            replace(commands.submit(command.principal, Draft(command.reason), f"{request.id}-reason"), fresh=True),
+        )
+    return request
+
+
 def _check_room(decision: Decision, command: Submit) -> None:
     state, session, limits = decision.state, decision.session, decision.env.limits
     if command.when_busy == "reject":
         shown = session.shown_hold()
         hold = shown.reason if shown else None
-        if state.turn or state.queue or state.requests or hold in ("paused", "backoff") or decision.blocked:
+        if state.has_work or hold in ("paused", "backoff") or decision.blocked:
             hold = hold or (None if state.running() else decision.blocked)
             why = f"held as {hold!r}" if hold else "busy"
             raise Busy(f"the session is {why}; try later, or submit with when_busy='queue'")

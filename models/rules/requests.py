@@ -8,7 +8,7 @@ from turnkeeper.models.errors import Conflict, Forbidden, InvalidArgument, NotFo
 from turnkeeper.models.messages.commands import AnswerRequest
 from turnkeeper.models.messages.operations import FindRequest
 from turnkeeper.models.messages.protocol import Approve, Ask, Propose
-from turnkeeper.models.records import Answer, Permission, Question, Request, RequestKind, RequestState
+from turnkeeper.models.records import Answer, Approval, Permission, Question, Request, RequestKind, RequestState
 from turnkeeper.models.rows import RequestRow, SessionRow, TurnRow, moment
 from turnkeeper.models.rules.decision import Decision, Pending
 from turnkeeper.models.rules.permissions import authorize, covers, stricter, within
@@ -19,15 +19,17 @@ def planning(session: SessionRow, turn: TurnRow) -> bool:
     return turn.kind != "plan" and "plan" in (turn.mode, session.settings.mode)
 
 
-def approve(decision: Decision, call: Approve) -> bool | Pending:
+def approve(decision: Decision, call: Approve) -> Approval | Pending:
     turn = decision.own_turn(call.run, stopping_too=True)
     if call.effect != "read" and planning(decision.session, turn):
-        return False
+        return Approval(False)
     if covers(turn.permission, call.effect) or call.tool in decision.session.settings.allowed_tools:
-        return True
+        return Approval(True)
     if turn.ending:
-        return False
-    request = _open(decision, turn, "tool", call.timeout, tool=call.tool, args=call.args, effect=call.effect)
+        return Approval(False)
+    request = _open(
+        decision, turn, "tool", call.timeout, tool=call.tool, args=call.args, effect=call.effect, call_id=call.call_id
+    )
     return Pending("request", request.id)
 
 
@@ -35,7 +37,9 @@ def ask(decision: Decision, call: Ask) -> list[Answer] | Pending:
     turn = decision.own_turn(call.run, stopping_too=True)
     if turn.ending:
         return [None] * len(call.questions)
-    return Pending("request", _open(decision, turn, "question", call.timeout, questions=call.questions).id)
+    return Pending(
+        "request", _open(decision, turn, "question", call.timeout, questions=call.questions, call_id=call.call_id).id
+    )
 
 
 def propose(decision: Decision, call: Propose) -> Request:
@@ -80,8 +84,16 @@ def answer(decision: Decision, command: AnswerRequest) -> Request:
     if given and turn and request.effect not in (None, "read") and planning(session, turn):
         raise Forbidden("the session is now in 'plan' mode, where only read tools are approved")
     state: RequestState = "answered" if request.kind == "question" else "approved" if given else "denied"
-    request = replace(request, state=state, answer=given, answered_by=by.id)
-    decision.put_request(replace(row, request=request, live=permission is not None, permission=permission))
+    request = replace(request, state=state, answer=given, answered_by=by.id, reason=command.reason)
+    decision.put_request(
+        replace(
+            row,
+            request=request,
+            live=permission is not None,
+            permission=permission,
+            principal=by if permission else None,
+        )
+    )
     if command.remember:
         _remember(decision, request, by.id)
     return request
@@ -91,7 +103,9 @@ def _remember(decision: Decision, request: Request, by: str) -> None:
     """Allow the request's tool for the session, which covers its other calls that wait."""
     session, turn = decision.session, decision.state.turn
     if request.tool and request.tool not in session.settings.allowed_tools:
-        decision.put_settings(allowed_tools=(*session.settings.allowed_tools, request.tool))
+        decision.put_settings(
+            replace(session.public_settings(), allowed_tools=(*session.settings.allowed_tools, request.tool))
+        )
     for row in list(decision.state.requests.values()):
         if row.request.tool == request.tool and turn and not planning(session, turn):
             approved = replace(row.request, state="approved", answer=True, answered_by=by)
@@ -120,6 +134,8 @@ def _checked_answer(request: Request, command: AnswerRequest) -> Any:
     given = command.answer
     if command.permission is not None and request.kind != "plan":
         raise InvalidArgument("only the approval of a plan takes a permission")
+    if command.reason is not None and given is not False:
+        raise InvalidArgument("only a denial takes a reason")
     if command.remember and not (request.kind == "tool" and given is True):
         raise InvalidArgument("only the approval of a tool can be remembered")
     if request.kind != "question":
@@ -156,8 +172,8 @@ def close_request(decision: Decision, row: RequestRow, state: RequestState) -> N
     decision.put_request(replace(row, request=replace(row.request, state=state), live=False))
 
 
-def outcome_for_agent(request: Request) -> bool | list[Answer]:
+def outcome_for_agent(request: Request) -> Approval | list[Answer]:
     """What `approve` or `ask` returns for a settled request."""
     if request.kind != "question":
-        return request.state == "approved"
+        return Approval(request.state == "approved", request.reason)
     return list(request.answer or [None] * len(request.questions))

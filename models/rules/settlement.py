@@ -18,9 +18,11 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from turnkeeper.models.messages.commands import Reported
-from turnkeeper.models.records import Result, TurnStatus
+from turnkeeper.models.messages.commands import AbandonFill, Reported
+from turnkeeper.models.parts import PartKind
+from turnkeeper.models.records import UNKNOWN_RESULT, TurnStatus
 from turnkeeper.models.rows import TurnRow
+from turnkeeper.models.rules.bulk import abandon_fill
 from turnkeeper.models.rules.decision import Decision
 from turnkeeper.models.rules.requests import close_request
 from turnkeeper.models.rules.turns import open_prompt
@@ -29,7 +31,6 @@ Outcome = Literal["completed", "failed", "retry", "lost", "damaged"]
 
 MAX_UNPROVEN_STARTS = 2
 MAX_FAILURES = 2
-UNKNOWN_RESULT = "The turn ended before this call returned, so its outcome is unknown. It may have run."
 
 _STATUS: dict[Outcome, TurnStatus] = {
     "completed": "completed",
@@ -68,7 +69,9 @@ def recover(decision: Decision) -> None:
     state, session = decision.state, decision.session
     restarted, state.orphaned = state.orphaned == "restarted", None
     session.owner = decision.env.epoch
-    if restarted:
+    if session.filling:
+        abandon_fill(decision, AbandonFill(session.filling))
+    elif restarted:
         session.restart_held = not decision.env.auto_resume
     if turn := state.running():
         settle(decision, turn, "lost", "the host stopped during the turn" if restarted else "its actor crashed")
@@ -83,14 +86,14 @@ def reported(decision: Decision, command: Reported) -> str | None:
     return session.turn_id(session.turns_reported + 1) if session.turns_reported < session.turns_ended else None
 
 
-def _clean_up(decision: Decision, turn: TurnRow) -> str:
-    """Close what the run left open, and return the text that it streamed."""
+def _clean_up(decision: Decision, turn: TurnRow) -> dict[PartKind, str]:
+    """Close what the run left open, and return what it was streaming."""
     for call_id in turn.open_calls:
         decision.append(turn, "tool_result", UNKNOWN_RESULT, call_id=call_id, partial=True)
     for row in list(decision.state.requests.values()):
         if row.request.kind != "plan":
             close_request(decision, row, "cancelled")
-    return decision.take_stream()
+    return decision.close_parts()
 
 
 def _suspend(decision: Decision, turn: TurnRow, error: str | None) -> None:
@@ -99,14 +102,21 @@ def _suspend(decision: Decision, turn: TurnRow, error: str | None) -> None:
 
 
 def _finish(
-    decision: Decision, turn: TurnRow, status: TurnStatus, error: str | None, streamed: str, *, blameless: bool = False
+    decision: Decision,
+    turn: TurnRow,
+    status: TurnStatus,
+    error: str | None,
+    streamed: dict[PartKind, str],
+    *,
+    blameless: bool = False,
 ) -> None:
     state, session = decision.state, decision.session
     completed = status == "completed"
-    reply, reply_place = state.reply, turn.reply_place
-    if streamed:
-        reply, reply_place = streamed, decision.append(turn, "assistant", streamed, partial=not completed).place
-    turn = replace(turn, status=status, error=error, open_calls=(), reply_place=reply_place, ended_at=decision.now)
+    texts = state.texts
+    if text := streamed.get("text"):
+        row = decision.append(turn, "assistant", text, partial=not completed, reasoning=streamed.get("reasoning"))
+        turn, texts = turn.with_entry(row), (*texts, text)
+    turn = replace(turn, status=status, error=error, open_calls=(), ended_at=decision.now)
     if state.missed:
         turn = replace(turn, inputs=tuple(state.inputs))
     decision.put_turn(turn)
@@ -114,8 +124,8 @@ def _finish(
         decision.put_request(replace(plan, live=False))
 
     messages = tuple([row.message(state.drafts.pop(id)) for id, row in state.inputs.items()])
-    decision.results += (Result(session.id, messages, turn.info(), reply if completed else None),)
-    state.inputs, state.reply = {}, None
+    decision.results += (turn.result(messages, texts),)
+    state.inputs, state.texts = {}, ()
     if session.turns_reported == session.turns_ended:
         session.owner = decision.env.epoch  # whoever ends a turn reports it
         session.turns_reported += not decision.env.reports_results

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from turnkeeper.models.messages.operations import Known, Loaded
-from turnkeeper.models.records import Draft, Message
+from turnkeeper.models.records import Draft, Message, Principal
 from turnkeeper.models.rows import ChunkRow, DraftRow, EntryRow, MessageRow, RequestRow, SessionRow, TurnRow
 
 MAX_OFFERS = 8
@@ -38,11 +38,10 @@ class State(msgspec.Struct, gc=False):
     requests: dict[str, RequestRow] = {}
     turn: TurnRow | None = None
     last_turn: TurnRow | None = None
-    chunks: tuple[str, ...] = ()
-    """The streamed text that is checkpointed."""
-    damaged_chunks: tuple[ChunkRow, ...] = ()
-    reply: str | None = None
-    """The open turn's last assistant entry."""
+    chunks: tuple[ChunkRow, ...] = ()
+    """What is checkpointed of the open parts."""
+    texts: tuple[str, ...] = ()
+    """Those of the open turn's assistant entries."""
     offering: Offering | None = None
     orphaned: Orphaned | None = None
     """Set until the work that was found in the store is recovered: by the same host, or after another."""
@@ -66,10 +65,9 @@ class State(msgspec.Struct, gc=False):
                 case TurnRow():
                     state.last_turn = row
                 case ChunkRow():
-                    state.chunks += (row.text,)
-                    state.damaged_chunks += (row,) if row.damage else ()
+                    state.chunks += (row,)
                 case EntryRow():
-                    state.reply = row.text
+                    state.texts += (row.text,)
                 case RequestRow():
                     state.requests[row.id] = row
         by_position = sorted(messages.values(), key=lambda row: row.position)
@@ -85,7 +83,9 @@ class State(msgspec.Struct, gc=False):
     def known(self) -> Known:
         session = self.session
         messages = (*self.queue, *self.sending)
-        return Known(session.key, session.commit_id, session.places, session.turns_ended, messages, (*self.requests,))
+        return Known(
+            session.key, session.commit_id, session.entry_count, session.turns_ended, messages, (*self.requests,)
+        )
 
     def copy(self) -> "State":
         """`requests` is shared: it rarely changes, so it is replaced on write."""
@@ -98,6 +98,10 @@ class State(msgspec.Struct, gc=False):
             missed=self.missed.copy(),
             drafts=self.drafts.copy(),
         )
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.turn or self.queue or self.requests)
 
     def sort_queue(self) -> None:
         rows = sorted(self.queue.values(), key=lambda row: (row.promoted_by is None, row.position))
@@ -121,6 +125,11 @@ class State(msgspec.Struct, gc=False):
         if turn is None or turn.ending or turn.kind == "compact":
             return False
         return turn.plan_id not in self.requests if turn.plan_id else not (self.inputs or self.missed or self.sending)
+
+    def first_author(self) -> Principal:
+        """Who opened a turn of the first format, which did not say."""
+        rows = (*self.inputs.values(), *self.missed.values(), *self.sending.values())
+        return rows[0].principal if rows else Principal("unknown")
 
     def plan(self, state: Literal["open", "approved"]) -> RequestRow | None:
         for row in self.requests.values():

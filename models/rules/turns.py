@@ -5,10 +5,10 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from turnkeeper.models.records import Permission, TurnKind
+from turnkeeper.models.records import OWNER, Permission, Principal, TurnInfo, TurnKind
 from turnkeeper.models.rows import MessageRow, TurnRow
 from turnkeeper.models.rules import steering
-from turnkeeper.models.rules.decision import Decision
+from turnkeeper.models.rules.decision import Decision, Later
 from turnkeeper.models.rules.permissions import stricter
 
 
@@ -67,6 +67,7 @@ def _start(decision: Decision, turn: TurnRow) -> None:
             starts=turn.starts + 1,
             unproven_starts=turn.unproven_starts + 1,
             proven=False,
+            started_at=turn.started_at or decision.now,
         )
     )
 
@@ -74,7 +75,8 @@ def _start(decision: Decision, turn: TurnRow) -> None:
 def _open_next(decision: Decision) -> TurnRow:
     state = decision.state
     if state.requests and (plan := state.plan("approved")):
-        turn = open_turn(decision, "plan", plan.permission or "ask")
+        approver = plan.principal or Principal(plan.request.answered_by or OWNER.id)
+        turn = open_turn(decision, "plan", plan.permission or "ask", approver)
         return decision.put_turn(replace(turn, plan_id=plan.id, mode="default"))
 
     head = next(iter(state.queue.values()))
@@ -102,7 +104,7 @@ def open_prompt(decision: Decision, rows: Sequence[MessageRow]) -> TurnRow:
     permission, hops = decision.session.settings.permission, 0
     for row in rows:
         permission, hops = stricter(permission, row.permission), max(hops, row.hops)
-    turn = open_turn(decision, "prompt", permission, hops)
+    turn = open_turn(decision, "prompt", permission, rows[0].principal, hops)
     for row in rows:
         if row.reason == "missed":
             decision.put_message(replace(row, turn_id=turn.id, steering=False))
@@ -112,7 +114,7 @@ def open_prompt(decision: Decision, rows: Sequence[MessageRow]) -> TurnRow:
     return turn
 
 
-def open_turn(decision: Decision, kind: TurnKind, permission: Permission, hops: int = 0) -> TurnRow:
+def open_turn(decision: Decision, kind: TurnKind, permission: Permission, by: Principal, hops: int = 0) -> TurnRow:
     session, env = decision.session, decision.env
     settings = session.settings
     session.turns_opened += 1
@@ -121,5 +123,21 @@ def open_turn(decision: Decision, kind: TurnKind, permission: Permission, hops: 
     model = settings.model or (env.default_model if provider == env.default_provider else None)
     id = session.turn_id(session.turns_opened)
     mode, now = settings.mode, decision.now
-    turn = TurnRow(session.id, id, kind, permission, mode, provider=provider, model=model, opened_at=now, hops=hops)
+    turn = TurnRow(
+        session.id,
+        id,
+        kind,
+        permission,
+        mode,
+        provider=provider,
+        model=model,
+        opened_at=now,
+        hops=hops,
+        principal=by,
+        first_place=session.entry_count + 1,
+    )
     return decision.put_turn(turn)
+
+
+def as_it_stands(decision: Decision, turn: TurnRow) -> Later[TurnInfo]:
+    return lambda: (decision.state.turn or turn).info()

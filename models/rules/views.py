@@ -2,24 +2,38 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from turnkeeper.models.messages.operations import Loaded
-from turnkeeper.models.records import Draft, Message
-from turnkeeper.models.rows import DraftRow, EntryRow, MessageRow, RequestRow, Row, TurnRow
+from turnkeeper.models.messages.protocol import Emit
+from turnkeeper.models.parts import PartKey
+from turnkeeper.models.records import NO_USAGE, Draft, Message, Part
+from turnkeeper.models.rows import ChunkRow, DraftRow, EntryRow, MessageRow, RequestRow, Row, TurnRow
 from turnkeeper.models.rules.state import State
 from turnkeeper.models.snapshot import EventKind, Snapshot
 
 
-def snapshot(state: State, streamed: Iterable[str] = (), cursor: str = "") -> Snapshot:
-    """All but the `entries`, which are read from the store up to `state.session.places`."""
+def joined(pieces: Iterable[Emit | ChunkRow]) -> dict[PartKey, str]:
+    """The text of each part, in the order in which the parts began."""
+    texts: dict[PartKey, list[str]] = {}
+    for piece in pieces:
+        texts.setdefault((piece.kind, piece.call_id), []).append(piece.text)
+    return {part: "".join(each) for part, each in texts.items()}
+
+
+def snapshot(state: State, streamed: Iterable[Emit] = (), cursor: str = "") -> Snapshot:
+    """All but the `entries`, which are read from the store up to `state.session.entry_count`."""
+    parts = joined((*state.chunks, *streamed))
     return Snapshot(
         queue=tuple(map(state.message, state.queue.values())),
         sending=tuple(map(state.message, state.sending.values())),
         turn=state.turn.info() if state.turn else None,
-        last_turn=state.last_turn.info() if state.last_turn else None,
+        last_turn=state.last_turn.info() if state.last_turn and not state.session.hidden else None,
         hold=state.session.shown_hold(),
-        reply="".join((*state.chunks, *streamed)),
+        reply=parts.pop(("text", None), ""),
+        parts=tuple(Part(*part, text) for part, text in parts.items()),
         requests=tuple(row.request for row in state.requests.values() if row.request.state == "open"),
-        settings=state.session.settings,
+        settings=state.session.public_settings(),
         cursor=cursor,
     )
 
@@ -44,16 +58,19 @@ def events(before: State, after: State, rows: list[Row]) -> Iterator[tuple[Event
         yield "queue", order
     for row in rows:
         if isinstance(row, EntryRow):
-            yield "entry", row.entry(messages[row.id] if row.role == "user" else None)
+            yield "entry", row.entry(after.session, messages[row.id] if row.role == "user" else None)
         elif isinstance(row, RequestRow):
             known = before.requests.get(row.id)
             if known is None or known.request != row.request:
                 yield "request", row.request
-    shown = [turn.info() for turn in (before.turn, before.last_turn) if turn]
+    # A `turn` event empties the reply, so usage alone makes none: a client adds it up from the entries.
+    shown = [replace(turn.info(), usage=NO_USAGE) for turn in (before.turn, before.last_turn) if turn]
     for row in rows:
-        if isinstance(row, TurnRow) and (info := row.info()) not in shown:
+        # A turn from long ago is written again when it is regenerated.
+        news = isinstance(row, TurnRow) and not (before.last_turn and row.id < before.last_turn.id and row.retried_by)
+        if news and isinstance(row, TurnRow) and replace(info := row.info(), usage=NO_USAGE) not in shown:
             yield "turn", info
     if (hold := after.session.shown_hold()) != before.session.shown_hold():
         yield "hold", hold
-    if after.session.settings != before.session.settings:
-        yield "settings", after.session.settings
+    if (after.session.settings, after.session.user) != (before.session.settings, before.session.user):
+        yield "settings", after.session.public_settings()

@@ -65,6 +65,14 @@ class Codec(Generic[R]):
             return self._salvage(record)
         return self.row_type(*values)
 
+    def column(self, name: str, stored: Any) -> Any:
+        """One JSON column's value."""
+        at = [field.name for field in self._fields].index(name)
+        try:
+            return self._decoders[at](stored)
+        except _UNDECODABLE:
+            return self._stand_in(at, stored)
+
     def _salvage(self, record: Sequence[Any]) -> R:
         values: dict[str, Any] = {}
         damage = []

@@ -3,16 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import peewee
 
 from turnkeeper.models.errors import StoreAway, StoreBusy, StoreError, TurnkeeperError
 from turnkeeper.models.messages.operations import Change
-from turnkeeper.models.store.codec import codec_for
 from turnkeeper.models.store.contention import Contention
-
-R = TypeVar("R")
 
 # Each statement gives up the interpreter's lock and must win it back, which costs more than its rows do.
 ROWS_PER_STATEMENT = 64
@@ -62,12 +59,6 @@ class Connection:
     def finish_sql(self, sql: str) -> str:
         return sql
 
-    def rows(self, row_type: type[R], statement: Statement, *params: Any) -> list[R]:
-        return list(map(codec_for(row_type).row, self.run(statement, params).fetchall()))
-
-    def row(self, row_type: type[R], statement: Statement, *params: Any) -> R | None:
-        return next(iter(self.rows(row_type, statement, *params)), None)
-
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
         self.execute(self.begin_write if write else self.begin_read)
@@ -116,6 +107,10 @@ class Connection:
 
     def scrub(self) -> None:
         """Rid the files of deleted rows, where the database allows."""
+
+    def shrink(self) -> bool:
+        """Give a little free space back to the disk, where the database allows, and say whether more is left."""
+        return False
 
     def rest(self) -> bool:
         """Called soon after a write, between batches, and again later for as long as it returns `False`."""

@@ -2,12 +2,13 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
+from turnkeeper.models.log import log_warning
 from turnkeeper.models.rows import Damage, DraftRow, MessageRow, Row, SessionRow
 from turnkeeper.models.store.codec import codec_for
 from turnkeeper.models.store.connection import Connection, Statement
@@ -88,7 +89,4 @@ def log_damage(connection: Connection, row: Row | SessionRow) -> None:
     line, logged = describe_damage(row), _logged.setdefault(connection, set())
     if line not in logged and len(logged) < MAX_LOGGED:
         logged.add(line)
-        with suppress(Exception):  # the read must go on even if the log cannot
-            from loguru import logger
-
-            logger.warning("{}; it is set aside, and `turnkeeper check` lists all such rows", line)
+        log_warning(f"{line}; it is set aside, and `turnkeeper check` lists all such rows")

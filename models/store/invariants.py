@@ -13,6 +13,8 @@ _EXAMPLES = 10
 _OPEN_TURN = "turn t WHERE t.session_id = s.id AND t.ended_at IS NULL"
 _ITS_TURN = "turn t WHERE t.session_id = m.session_id AND t.id = m.turn_id"
 _COULD_HAVE_MISSED_IT = "turn t WHERE t.session_id = e.session_id AND t.id = e.turn_id AND t.kind <> 'compact'"
+# Half of a session may be there while it is filled or erased.
+_WHOLE = "WHERE s NOT IN (SELECT id FROM session WHERE erasing OR filling IS NOT NULL)"
 _QUEUED = "message m WHERE m.session_id = s.id AND m.state = 'accepted'"
 
 # Each query finds the rows that break its rule, as (session, id).
@@ -43,8 +45,8 @@ _INVARIANTS = {
             SELECT 1 FROM message m WHERE e.session_id = m.session_id AND e.id = m.id AND (
                 e.place = m.place OR e.place < m.place AND EXISTS (SELECT 1 FROM {_COULD_HAVE_MISSED_IT})))""",
     "the transcript has a gap": """
-        SELECT id, id FROM session s WHERE places <> (SELECT count(*) FROM entry e WHERE e.session_id = s.id)
-        OR places <> (SELECT coalesce(max(place), 0) FROM entry e WHERE e.session_id = s.id)""",
+        SELECT id, id FROM session s WHERE entry_count <> (SELECT count(*) FROM entry e WHERE e.session_id = s.id)
+        OR entry_count <> (SELECT coalesce(max(place), 0) FROM entry e WHERE e.session_id = s.id)""",
     "an ended turn has a tool call with no result": """
         SELECT e.session_id, e.turn_id FROM entry e JOIN turn t ON t.session_id = e.session_id AND t.id = e.turn_id
         WHERE t.status <> 'running' AND e.role IN ('tool_call', 'tool_result')
@@ -85,7 +87,9 @@ def check(connection: Connection) -> list[str]:
         faults = [
             f"{rule}: session {session!r}" + (f", {id!r}" if id != session else "")
             for rule, sql in _INVARIANTS.items()
-            for session, id in connection.execute(f"{sql} LIMIT {_EXAMPLES}").fetchall()
+            for session, id in connection.execute(
+                f"WITH found (s, id) AS ({sql}) SELECT * FROM found {_WHOLE} LIMIT {_EXAMPLES}"
+            ).fetchall()
         ]
         return faults + [fault for row_type in TABLE_OF for fault in _unreadable(connection, row_type)]
 

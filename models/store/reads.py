@@ -13,7 +13,6 @@ from turnkeeper.models.rows import (
     UNREADABLE,
     ChunkRow,
     Damage,
-    EntryRow,
     MessageRow,
     RequestRow,
     Row,
@@ -22,10 +21,9 @@ from turnkeeper.models.rows import (
     moment,
 )
 from turnkeeper.models.snapshot import PAGE
-from turnkeeper.models.store import statements
+from turnkeeper.models.store import slices, statements, transcript
 from turnkeeper.models.store.connection import ROWS_PER_STATEMENT, Connection
 from turnkeeper.models.store.fetching import StoredMessage, decode, decode_message, fetch, log_damage, one, rows
-from turnkeeper.models.store.transcript import entry_rows, read_history, read_transcript
 
 
 def read(connection: Connection, query: ops.Query[T]) -> T:
@@ -49,15 +47,14 @@ def load(connection: Connection, query: ops.Load) -> ops.Loaded:
 def _live_rows(connection: Connection, session: SessionRow) -> list[Row]:
     id = session.id
     live: list[Row] = [_turn(connection, id, session.turn_id(session.turns_ended))] if session.turns_ended else []
-    if session.owner is None:
+    if session.owner is None or session.hidden:
         return live
     messages = [decode_message(connection, each) for each in fetch(connection, statements.unfinished_messages, (id,))]
     if session.turns_opened > session.turns_ended:
         turn = _turn(connection, id, session.turn_id(session.turns_opened))
         messages += find_messages(connection, ops.FindMessages(id, turn.inputs))
         live += [turn, *rows(connection, ChunkRow, statements.chunks, id)]
-        if turn.reply_place:
-            live += rows(connection, EntryRow, statements.entry, id, turn.reply_place)
+        live += transcript.replies(connection, turn)
     live += [row for pair in messages for row in pair]
     return live + sorted(rows(connection, RequestRow, statements.live_requests, id), key=lambda r: (len(r.id), r.id))
 
@@ -71,12 +68,12 @@ def _past_rows(
     for request in known.requests:
         if request not in still:
             past += rows(connection, RequestRow, statements.request, id, request)
-    if max(session.places - known.places, session.turns_ended - known.turns_ended) > PAGE:
+    if session.hidden or max(session.entry_count - known.entry_count, session.turns_ended - known.turns_ended) > PAGE:
         return past, False
-    for row, stored in entry_rows(connection, id, range(known.places + 1, session.places + 1)):
+    for row, stored in transcript.entry_rows(connection, id, range(known.entry_count + 1, session.entry_count + 1)):
         past += [row, *(stored or ())]
         still.add(row.id)
-    for pair in find_messages(connection, ops.FindMessages(id, tuple(set(known.messages) - still))):
+    for pair in find_messages(connection, ops.FindMessages(id, tuple(m for m in known.messages if m not in still))):
         past += pair
     return past + [
         _turn(connection, id, session.turn_id(n)) for n in range(known.turns_ended + 1, session.turns_ended)
@@ -89,6 +86,11 @@ def find_messages(connection: Connection, query: ops.FindMessages) -> list[Store
         for id in query.ids
         for record in fetch(connection, statements.message, (query.session_id, id))
     ]
+
+
+def find_session(connection: Connection, query: ops.FindSession) -> SessionRow | None:
+    session = transcript.visible_session(connection, query.session_id)
+    return session if session.version else None
 
 
 def find_turn(connection: Connection, query: ops.FindTurn) -> TurnRow | None:
@@ -107,21 +109,18 @@ def read_message(connection: Connection, query: ops.ReadMessage) -> Message:
 def read_trace(connection: Connection, query: ops.ReadTrace) -> Trace:
     row, message = _message(connection, query.session_id, query.id)
     turn = _turn(connection, row.session_id, row.turn_id) if row.turn_id else None
-    promoted, handed_off, finished, ended = (
-        None if time is None else moment(time)
-        for time in (row.promoted_at, row.handed_off_at, row.finished_at, turn.ended_at if turn else None)
-    )
+    finished = moment(row.finished_at)
     return Trace(
         message=message,
         accepted_at=moment(row.accepted_at),
-        promoted_at=promoted,
+        promoted_at=moment(row.promoted_at),
         promoted_by=row.promoted_by.id if row.promoted_by else None,
-        handed_off_at=handed_off,
+        handed_off_at=moment(row.handed_off_at),
         steering=row.steering,
         executed_at=finished if row.state == "executed" else None,
         cancelled_at=finished if row.state == "cancelled" else None,
         turn=turn.info() if turn else None,
-        turn_ended_at=ended,
+        turn_ended_at=moment(turn.ended_at) if turn else None,
     )
 
 
@@ -141,7 +140,11 @@ def read_turn_result(connection: Connection, query: ops.ReadTurnResult) -> Resul
 
 
 def list_sessions(connection: Connection, query: ops.ListSessions) -> list[SessionInfo]:
-    page = rows(connection, SessionRow, statements.sessions_after, query.after, query.limit)
+    params = [each for each in (query.user, query.updated_at, query.after, query.limit) if each is not None]
+    shape = query.user is not None, query.updated_at is not None, query.finished_only
+    page = [
+        decode(connection, SessionRow, each) for each in fetch(connection, statements.sessions_after, params, *shape)
+    ]
     return [row.info() for row in page if all(each.column != "id" for each in row.damage)]  # no call could name it
 
 
@@ -164,7 +167,8 @@ def session_rows(connection: Connection, ids: Iterable[str], *, lock: bool = Fal
 
 def _message(connection: Connection, session_id: str, id: str) -> tuple[MessageRow, Message]:
     for row, draft in find_messages(connection, ops.FindMessages(session_id, (id,))):
-        return row, row.message(draft.draft)
+        if not fetch(connection, statements.session_is_hidden, (session_id,)):
+            return row, row.message(draft.draft)
     raise NotFound(f"session {session_id!r} has no message {id!r}")
 
 
@@ -211,11 +215,11 @@ def _mended(connection: Connection, turn: TurnRow) -> TurnRow:
 
 def _result(connection: Connection, turn: TurnRow) -> Result:
     stored = find_messages(connection, ops.FindMessages(turn.session_id, turn.inputs))
-    reply = None
-    if turn.status == "completed" and turn.reply_place:
-        entry = one(connection, EntryRow, statements.entry, turn.session_id, turn.reply_place)
-        reply = entry.text if entry else UNREADABLE
-    return Result(turn.session_id, tuple(row.message(draft.draft) for row, draft in stored), turn.info(), reply)
+    replies = transcript.replies(connection, turn)
+    texts = [row.text for row in replies]
+    if turn.reply_place and not (replies and replies[-1].place == turn.reply_place):
+        texts.append(UNREADABLE)
+    return turn.result(tuple(row.message(draft.draft) for row, draft in stored), texts)
 
 
 _READERS: dict[type, Callable[[Connection, Any], object]] = {
@@ -227,8 +231,17 @@ _READERS: dict[type, Callable[[Connection, Any], object]] = {
     ops.ReadTrace: read_trace,
     ops.ReadMessageResult: read_message_result,
     ops.ReadTurnResult: read_turn_result,
-    ops.ReadTranscript: read_transcript,
-    ops.ReadHistory: read_history,
+    ops.ReadTranscript: transcript.read_transcript,
+    ops.ReadHistory: transcript.read_history,
+    ops.ReadEntries: transcript.read_entries,
+    ops.FindPlace: transcript.find_place,
+    ops.FindAuthors: transcript.find_authors,
+    ops.FindSummaries: transcript.find_summaries,
+    ops.FindReplyStart: transcript.find_reply_start,
+    ops.FindRowsToErase: slices.find_rows_to_erase,
+    ops.ReadRows: slices.read_rows,
+    ops.FindSession: find_session,
+    ops.Shrink: lambda connection, query: connection.shrink(),
     ops.ListSessions: list_sessions,
     ops.ListOrphans: list_orphans,
     ops.ListCommits: list_commits,

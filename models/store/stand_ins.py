@@ -12,6 +12,8 @@ BY_COLUMN: dict[type, dict[str, Any]] = {
         "owner": "unknown",
         "paused": True,
         "hold": "failing",
+        "created_at": 1.0,
+        "updated_at": 1.0,
     },
     DraftRow: {"draft": Draft(UNREADABLE)},
     MessageRow: {"principal": Principal("unknown", role="viewer", paired=False), "permission": "ask"},

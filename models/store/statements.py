@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from peewee import JOIN, SQL, fn
+from peewee import JOIN, SQL, Tuple, fn
 
 from turnkeeper.models.store.tables import Chunk, Draft, Entry, Host, Message, Request, Session, Turn
 
@@ -11,8 +11,20 @@ def session(value: SQL) -> Any:
     return Session.select().where(Session.id == value)
 
 
-def sessions_after(value: SQL) -> Any:
-    return Session.select().where(Session.id > value).order_by(Session.id).limit(value)
+def session_is_hidden(value: SQL) -> Any:
+    return Session.select(Session.id).where(Session.id == value, Session.erasing | SQL('"filling" IS NOT NULL'))
+
+
+def sessions_after(value: SQL, of_user: bool, recent: bool, finished_only: bool) -> Any:
+    query = Session.select().limit(value)
+    if of_user:
+        query = query.where(Session.user == value)
+    if finished_only:
+        query = query.where(SQL('"owner" IS NULL'))
+    if not recent:
+        return query.where(Session.id > value, SQL('"created_at" IS NOT NULL')).order_by(Session.id)
+    before = Tuple(Session.updated_at, Session.id) < Tuple(value, value)
+    return query.where(before).order_by(Session.updated_at.desc(), Session.id.desc())
 
 
 def sessions_among(value: SQL, count: int, lock: bool) -> Any:
@@ -85,21 +97,50 @@ def entries_between(value: SQL) -> Any:
         Entry.select(Entry, Message, Draft.draft)
         .join(Message, JOIN.LEFT_OUTER, on=is_its_message)
         .join(Draft, JOIN.LEFT_OUTER, on=_is_draft_of_message())
-        .where(Entry.session_id == value, Entry.place >= value, Entry.place <= value)
+        .where(*_entries_from_to(value))
         .order_by(Entry.place)
     )
 
 
 def entry_sizes(value: SQL, newest_first: bool, has_octet_length: bool) -> Any:
     """Each entry's place and stored bytes. `octet_length` does not read the value that it measures."""
-    text, data, draft = (
-        fn.coalesce(fn.octet_length(column) if has_octet_length else fn.length(column.cast("BLOB")), SQL("0"))
-        for column in (Entry.text, Entry.data, Draft.draft)
-    )
+    columns = Entry.text, Entry.data, Entry.reasoning, Draft.draft
+    text, data, reasoning, draft = (stored_bytes(column, has_octet_length) for column in columns)
     is_its_draft = (Draft.session_id == Entry.session_id) & (Draft.id == Entry.id) & (Entry.role == SQL("'user'"))
     return (
-        Entry.select(Entry.place, text + data + draft)
+        Entry.select(Entry.place, text + data + reasoning + draft)
         .join(Draft, JOIN.LEFT_OUTER, on=is_its_draft)
-        .where(Entry.session_id == value, Entry.place >= value, Entry.place <= value)
+        .where(*_entries_from_to(value))
         .order_by(Entry.place.desc() if newest_first else Entry.place)
     )
+
+
+def stored_bytes(column: Any, has_octet_length: bool) -> Any:
+    return fn.coalesce(fn.octet_length(column) if has_octet_length else fn.length(column.cast("BLOB")), SQL("0"))
+
+
+def assistant_texts(value: SQL) -> Any:
+    columns = [SQL("NULL") if each.name in ("data", "reasoning") else each for each in Entry._meta.sorted_fields]
+    query = Entry.select(*columns).where(*_entries_from_to(value), Entry.role == SQL("'assistant'"))
+    return query.order_by(Entry.place)
+
+
+def authors_between(value: SQL) -> Any:
+    is_its_message = (Message.session_id == Entry.session_id) & (Message.id == Entry.id)
+    query = Entry.select(Message.principal).join(Message, on=is_its_message)
+    return query.where(*_entries_from_to(value), Entry.role == SQL("'user'")).distinct()
+
+
+def summary_places(value: SQL) -> Any:
+    return Entry.select(Entry.place).where(Entry.session_id == value, Entry.role == SQL("'summary'"))
+
+
+def last_place_but_replies(value: SQL) -> Any:
+    """The last entry that is not an assistant entry of the given turn."""
+    query = Entry.select(Entry.place).where(Entry.session_id == value)
+    query = query.where((Entry.role != SQL("'assistant'")) | (Entry.turn_id != value))
+    return query.order_by(Entry.place.desc()).limit(SQL("1"))
+
+
+def _entries_from_to(value: SQL) -> tuple[Any, ...]:
+    return Entry.session_id == value, Entry.place >= value, Entry.place <= value

@@ -48,9 +48,17 @@ class Session(Model):
     turns_opened = BigIntegerField()
     turns_ended = BigIntegerField()
     turns_reported = BigIntegerField()
-    positions = BigIntegerField()
-    places = BigIntegerField()
+    last_position = BigIntegerField()
+    entry_count = BigIntegerField()
     history_from = BigIntegerField()
+    user = TextField(null=True)
+    created_at = DoubleField(null=True)
+    updated_at = DoubleField(null=True)
+    open_requests = BigIntegerField()
+    superseded = JsonText()
+    imported = BigIntegerField()
+    filling = TextField(null=True)
+    erasing = BooleanField()
 
 
 class InSession(Model):
@@ -118,6 +126,11 @@ class Turn(InSession):
     open_calls = JsonText()
     reply_place = BigIntegerField(null=True)
     ended_at = DoubleField(null=True)
+    principal = JsonText(null=True)
+    first_place = BigIntegerField(null=True)
+    started_at = DoubleField(null=True)
+    usage = JsonText(null=True)
+    partial = BooleanField()
 
     class Meta:
         primary_key = CompositeKey("session_id", "id")
@@ -132,6 +145,9 @@ class Entry(InSession):
     data = JsonText(null=True)
     call_id = TextField(null=True)
     partial = BooleanField()
+    created_at = DoubleField(null=True)
+    reasoning = JsonText(null=True)
+    usage = JsonText(null=True)
 
     class Meta:
         primary_key = CompositeKey("session_id", "place")
@@ -140,6 +156,8 @@ class Entry(InSession):
 class Chunk(InSession):
     number = BigIntegerField()
     text = JsonText()
+    kind = TextField()
+    call_id = TextField(null=True)
 
     class Meta:
         primary_key = CompositeKey("session_id", "number")
@@ -150,6 +168,7 @@ class Request(InSession):
     request = JsonText()
     live = BooleanField()
     permission = TextField(null=True)
+    principal = JsonText(null=True)
 
     class Meta:
         primary_key = CompositeKey("session_id", "id")
@@ -167,9 +186,13 @@ TABLE_OF: dict[type, type[Model]] = {
 
 ALL: tuple[type[Model], ...] = (Meta, Host, *TABLE_OF.values())
 
-# Only unfinished work is indexed, so finding it costs the same however long the history is.
+# Finding unfinished work, a page of sessions or a summary costs the same however large the store is.
 INDEXES = (
     'CREATE INDEX "session_unfinished" ON "session" ("owner") WHERE "owner" IS NOT NULL',
     'CREATE INDEX "message_unfinished" ON "message" ("session_id", "finished_at") WHERE "finished_at" IS NULL',
     'CREATE INDEX "request_live" ON "request" ("session_id", "live") WHERE "live"',
+    'CREATE INDEX "session_recent" ON "session" ("updated_at", "id")',
+    'CREATE INDEX "session_of_user" ON "session" ("user", "id") WHERE "user" IS NOT NULL',
+    'CREATE INDEX "session_recent_of_user" ON "session" ("user", "updated_at", "id") WHERE "user" IS NOT NULL',
+    'CREATE INDEX "entry_summary" ON "entry" ("session_id", "place") WHERE "role" = \'summary\'',
 )

@@ -14,7 +14,8 @@ from turnkeeper.models.store.codec import codec_for
 from turnkeeper.models.store.connection import ROWS_PER_STATEMENT, Connection
 from turnkeeper.models.store.fetching import decode
 from turnkeeper.models.store.reads import session_rows
-from turnkeeper.models.store.tables import Chunk, Session
+from turnkeeper.models.store.slices import drop_between
+from turnkeeper.models.store.tables import Session
 
 Outcome = bool | TurnkeeperError
 
@@ -76,8 +77,8 @@ def _write(connection: Connection, changes: Sequence[Change]) -> None:
         if change.erase:
             connection.run(_erase, (change.session.id,))
             continue
-        if change.drop_chunks:
-            connection.run(_drop_chunks, (change.session.id,))
+        for drop in change.drops:
+            connection.run(drop_between, (change.session.id, drop.first, drop.last), drop.table)
         sessions.append(change.session)
         for row in change.rows:
             by_type[type(row)].append(row)
@@ -125,7 +126,3 @@ def _unless_locked(value: SQL) -> Any:
 
 def _erase(value: SQL) -> Any:
     return Session.delete().where(Session.id == value)
-
-
-def _drop_chunks(value: SQL) -> Any:
-    return Chunk.delete().where(Chunk.session_id == value)

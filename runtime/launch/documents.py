@@ -14,7 +14,7 @@ from turnkeeper.models.checks import json_size, text_size
 from turnkeeper.models.errors import Forbidden, InvalidArgument, NotFound, TooLarge, TurnkeeperError, Unsupported
 from turnkeeper.models.json_values import frozen
 from turnkeeper.models.launch import Skill, Subagent
-from turnkeeper.supervision.log import log_warning
+from turnkeeper.models.log import log_warning
 
 MAX_BYTES = 1024 * 1024
 

@@ -7,10 +7,10 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from turnkeeper.models.errors import HostClosed, InvalidArgument, TurnkeeperError, Unavailable, Unsupported, describe
+from turnkeeper.models.log import log_failure
 from turnkeeper.runtime.rpc.child import Hello, Ping, Welcome, mismatch
 from turnkeeper.runtime.rpc.connection import PROTOCOL, Handler, RpcConnection
 from turnkeeper.supervision.actor import OnCrash
-from turnkeeper.supervision.log import log_failure
 from turnkeeper.supervision.process import (
     CALLBACK_PATIENCE,
     ChildProcess,

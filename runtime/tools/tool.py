@@ -16,7 +16,7 @@ from turnkeeper.models.checks import check_choice, check_seconds, text_size
 from turnkeeper.models.errors import InvalidArgument, describe
 from turnkeeper.models.json_values import encode, frozen
 from turnkeeper.models.launch import ToolSpec
-from turnkeeper.models.records import Effect
+from turnkeeper.models.records import OWNER, Effect, Principal
 from turnkeeper.runtime.tools import annotations
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what model providers accept
@@ -32,6 +32,8 @@ class ToolContext:
     project: str | None
     cancelled: threading.Event = field(default_factory=threading.Event)
     """Set once nobody waits for the result. A thread cannot be ended, so a long sync tool should watch this."""
+    principal: Principal = OWNER
+    """Who opened the turn."""
 
 
 class Tool:

@@ -9,6 +9,7 @@ from tests.store.sql import execute, is_postgres, query
 from tests.support.waiting import eventually
 from turnkeeper import Host, Inspector, Settings, StoreError
 from turnkeeper.models.rows import UNREADABLE
+from turnkeeper.models.store.migrations import latest_version
 from turnkeeper.models.store.tables import TABLE_OF
 from turnkeeper.testing import ScriptedAgent
 
@@ -19,7 +20,7 @@ NOT_UTF8 = "CAST(x'7b22ff' AS TEXT)"
 @pytest.fixture
 def damage(store):
     """Runs SQL on a store that has every kind of row, as a crash left it."""
-    load_dump(store, 1)
+    load_dump(store, latest_version())
 
     def damage(sql):
         if is_postgres(store) and "x'" in sql:

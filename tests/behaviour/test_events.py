@@ -122,7 +122,8 @@ def test_events_fold_to_the_snapshot_whatever_is_done(open_host, puppet, seed):
         with suppress(TurnkeeperError, AgentGone):
             chance.choice(steps)()
         client.catch_up()
-    assert client.kinds.count("snapshot") == 1
+    cut = [entry.superseded for entry in chat.transcript(limit=1000, superseded=True)]
+    assert 1 <= client.kinds.count("snapshot") <= 1 + sum(cut)  # only a retry that supersedes sends another
 
 
 def test_an_event_follows_its_commit_but_a_delta_comes_at_once(chat, puppet, core):

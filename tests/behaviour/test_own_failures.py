@@ -8,7 +8,7 @@ import pytest
 from tests.behaviour.helpers import NO_RESTARTS, PATIENCE, QUICK_RESTARTS, background, reply, status, submit
 from tests.support.waiting import eventually
 from turnkeeper import HostClosed, Limits, Unavailable
-from turnkeeper.actors.cluster import ClusterActor
+from turnkeeper.actors.cluster.actor import ClusterActor
 from turnkeeper.actors.core.batcher import BatcherActor
 from turnkeeper.actors.router.actor import RouterActor
 from turnkeeper.actors.router.capacity import CapacityActor

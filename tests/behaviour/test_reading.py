@@ -22,7 +22,6 @@ from turnkeeper import (
     Principal,
     RestartPolicy,
     RetryLater,
-    SessionInfo,
     Snapshot,
     TurnkeeperError,
 )
@@ -160,10 +159,10 @@ def test_sessions_are_listed_with_their_status(open_host, agent, gate):
     submit(host.session("running"), "AB")
     host.session("held").pause()
     submit(host.session("held"), "CD")
-    assert host.sessions() == [
-        SessionInfo("held", "held", Hold("paused"), 2),
-        SessionInfo("idle", "idle", None, 0),
-        SessionInfo("running", "running", None, 1),
+    assert [(info.id, info.status, info.hold, info.queue_length) for info in host.sessions()] == [
+        ("held", "held", Hold("paused"), 2),
+        ("idle", "idle", None, 0),
+        ("running", "running", None, 1),
     ]
 
 

@@ -92,5 +92,5 @@ def test_the_advice_about_finished_work_can_be_followed(chat, guest, puppet):
         guest.edit(message.id, "B")
     with conflict("completed"):
         chat.retry(turn.id)
-    with pytest.raises(Conflict, match="nothing to retry; submit a new message"):
+    with pytest.raises(Conflict, match="call regenerate"):
         chat.retry(turn.id)

@@ -24,8 +24,9 @@ from tests.behaviour.helpers import (
 )
 from tests.support.waiting import eventually
 from turnkeeper import ChildStatus, InvalidArgument, Limits, RestartPolicy, RetryLater, StoreError, Unavailable
-from turnkeeper.actors.core.thread import Core
 from turnkeeper.models.errors import StoreUnusable
+from turnkeeper.models.store.postgres.database import PostgresDatabase
+from turnkeeper.models.store.sqlite import SqliteFile
 from turnkeeper.supervision.budget import RestartBudget
 from turnkeeper.testing import kill_actor
 
@@ -43,7 +44,8 @@ def refuse_to_start(monkeypatch, error):
     def refuse(*args, **kwargs):
         raise error
 
-    monkeypatch.setattr(Core, "__init__", refuse)
+    for location in (SqliteFile, PostgresDatabase):
+        monkeypatch.setattr(location, "connect", refuse)
 
 
 def test_the_default_budget_is_three_doubling_delays_in_any_two_minutes():

@@ -6,8 +6,9 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from turnkeeper import Event, Snapshot, TurnkeeperError
+from turnkeeper import Event, TurnkeeperError
 from turnkeeper.models.messages.operations import Load, ReadTranscript
+from turnkeeper.models.messages.protocol import Emit
 from turnkeeper.models.rows import SessionRow
 from turnkeeper.models.rules import Decision, Environment, Missing, State, decide, views
 from turnkeeper.models.snapshot import PAGE
@@ -59,7 +60,7 @@ class Driver:
         return replace(views.snapshot(self.state, self.streamed), entries=tuple(entries))
 
     def emit(self, text):
-        self.streamed.append(text)
+        self.streamed.append(Emit("", text))
         self._publish("delta", {"text": text})
 
     def decision(self, recalled=None):
@@ -80,10 +81,10 @@ class Driver:
         if change:
             self._commit(change)
         self.state = after
-        if decision.used_stream:
-            self.streamed = []
-        if decision.erase:
-            self.folded = Snapshot()
+        self.streamed = [each for each in self.streamed if (each.kind, each.call_id) not in decision.taken_parts]
+        if decision.erase or after.session.past != before.session.past:
+            self.streamed = self.streamed if after.running() else []
+            self.folded = self.snapshot()
         elif change:
             for kind, data in views.events(before, after, change.rows):
                 self._publish(kind, data)

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from turnkeeper.agents.acp._session import AgentSession, Link, Opened
 from turnkeeper.agents.acp._transport import LineTransport
 from turnkeeper.models.errors import Unavailable, Unsupported
+from turnkeeper.models.log import log_failure
 from turnkeeper.models.records import Entry
-from turnkeeper.supervision.log import log_failure
 
 # Some agents keep a process for each open session.
 OPEN_SESSIONS = 16

@@ -8,13 +8,13 @@ import peewee
 from turnkeeper.models.errors import StoreError, StoreUnusable
 from turnkeeper.models.store import tables
 from turnkeeper.models.store.connection import Connection
-from turnkeeper.models.store.migrations import v001
+from turnkeeper.models.store.migrations import v001, v002
 from turnkeeper.models.store.migrations.safety import guarded, keep_hosts_out
 from turnkeeper.models.store.migrations.schema import Schema
 
 Migration = Callable[[Schema], None]
 
-MIGRATIONS: list[Migration] = []
+MIGRATIONS: list[Migration] = [v002.upgrade]
 """The `upgrade` of `v002.py`, then that of `v003.py`, and so on. A new store is made at the latest version."""
 
 RESTORE_ADVICE = "bring back a backup with `turnkeeper restore`"

@@ -13,6 +13,8 @@ from turnkeeper.models.store.migrations import RESTORE_ADVICE, latest_version, m
 APPLICATION_ID = 0x544B5052  # "TKPR"
 OLDEST_SQLITE = (3, 32)  # the first to take as many parameters as a batch has
 BUSY_TIMEOUT = 5.0
+INCREMENTAL_VACUUM = 2
+SHRINK_PAGES = 512
 
 _WRITER_PRAGMAS = (
     "synchronous = FULL",
@@ -46,11 +48,31 @@ class SqliteConnection(Connection):
         for pragma in _WRITER_PRAGMAS:
             self.pragma(pragma)
         if stored_version(self, name) != latest_version():
+            self._allow_shrinking()
             self.pragma("foreign_keys = OFF")  # here, because it cannot change inside a transaction
             with self.transaction(write=True):
                 self.pragma(f"application_id = {APPLICATION_ID}")
                 migrate(self, name)
         self.pragma("foreign_keys = ON")
+
+    def _allow_shrinking(self) -> None:
+        """A file that was made without this must be rewritten once, which SQLite does whole or not at all."""
+        if self.pragma("auto_vacuum") != INCREMENTAL_VACUUM:
+            self.pragma(f"auto_vacuum = {INCREMENTAL_VACUUM}")
+            self.pragma("temp_store = FILE")
+            try:
+                self.execute("VACUUM")
+            finally:
+                self.pragma("temp_store = MEMORY")
+
+    def shrink(self) -> bool:
+        if not self.pragma("freelist_count") or self.pragma("auto_vacuum") != INCREMENTAL_VACUUM:
+            self.scrub()  # only a checkpoint shortens the file
+            return False
+        with self.transaction(write=True):
+            for _ in range(SHRINK_PAGES):  # `sqlite3` runs only the first step of this pragma
+                self.pragma("incremental_vacuum(1)")
+        return True
 
     def check_pages(self) -> None:
         """Read the whole database, and raise if it is damaged."""

@@ -1,4 +1,4 @@
-"""All that concerns other hosts: the epoch, the lease, taking over, relaying text and catching up.
+"""This host's standing among the others, and what it does about them.
 
 Whatever a host knows of the others comes through the store. On SQLite the only other host is the dead one before it.
 """
@@ -7,8 +7,9 @@ from collections import deque
 from collections.abc import Callable
 from itertools import count
 
+from turnkeeper.actors.cluster.relay import SharedReplyStream
 from turnkeeper.actors.mail import Answered, Call, ChildChanged, Conditions, Job, Standing
-from turnkeeper.actors.session.reply_stream import ReplyStream, segment_of
+from turnkeeper.actors.session.reply_stream import ReplyStream
 from turnkeeper.actors.status import StatusBoard
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.limits import Limits
@@ -23,7 +24,6 @@ from turnkeeper.supervision.dispatcher import Dispatcher, Timer
 
 # A host gives up its turns a little before any other may take them.
 FENCE_MARGIN = 0.1
-MAX_EARLY_DELTAS = 1024
 
 Join = Callable[[PresenceListener], Presence]
 
@@ -237,37 +237,3 @@ class ClusterActor(Actor[ClusterMail]):
             self._router.tell(Call(id, Refresh(), one_done if done else None))
         if done and not ids:
             done(orphans)
-
-
-class SharedReplyStream(ReplyStream):
-    """A host that does not run the turn gets the same text twice: relayed at once, and in checkpoints.
-
-    Either may come first, and a relay may be lost, so each piece is placed by its offset.
-    """
-
-    def __init__(self, cluster: Ref[Streamed]) -> None:
-        super().__init__()
-        self._cluster = cluster
-        self._early: deque[Streamed] | None = None
-
-    def add(self, state: State, text: str) -> None:
-        self._cluster.tell(Streamed(state.session.id, segment_of(state) or "", self.length, text))
-        super().add(state, text)
-
-    def relayed(self, state: State | None, delta: Streamed) -> str:
-        if state is None or delta.segment != segment_of(state) or delta.offset > self.length:
-            self._early = self._early or deque(maxlen=MAX_EARLY_DELTAS)
-            self._early.append(delta)
-            return ""
-        if text := delta.text[self.length - delta.offset :]:
-            super().add(state, text)
-        return text
-
-    def caught_up(self, before: State | None, after: State) -> str:
-        same = before is not None and segment_of(before) == segment_of(after)
-        known = "".join((*before.chunks, *self.tail)) if before and same else ""
-        saved = "".join(after.chunks)
-        self.tail[:] = [known[len(saved) :]] if len(known) > len(saved) else []
-        self.length = max(len(known), len(saved))
-        early, self._early = self._early or (), None
-        return saved[len(known) :] + "".join([self.relayed(after, delta) for delta in early])
