@@ -19,15 +19,15 @@ test: venv
 	$(BIN)/pytest -n 4 $(ARGS)
 
 test-floors: .venv-floors/installed
-	.venv-floors/bin/python -m tests.postgres.server .venv-floors/bin/pytest -n 4 $(ARGS)
+	.venv-floors/bin/python -m tests.support.postgres .venv-floors/bin/pytest -n 4 $(ARGS)
 
 test-integrations: venv
 	tests/integrations/install-opencode
 	$(BIN)/pytest -m integration $(ARGS)
 
 test-postgres: venv
-	$(BIN)/python -m tests.postgres.server $(BIN)/pytest -n 4 --store=postgres $(ARGS)
-	$(if $(ARGS),,$(BIN)/python -m tests.postgres.server $(BIN)/pytest -n 4 --store=pgbouncer tests/behaviour)
+	$(BIN)/python -m tests.support.postgres $(BIN)/pytest -n 4 --store=postgres $(ARGS)
+	$(if $(ARGS),,$(BIN)/python -m tests.support.postgres $(BIN)/pytest -n 4 --store=pgbouncer tests/host/behaviour tests/actors)
 
 chaos: venv
 	$(BIN)/python -m tests.chaos $(ARGS)

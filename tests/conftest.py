@@ -5,7 +5,7 @@ from tests.support.proxy import at_port
 from tests.support.puppet import Puppet
 from turnkeeper import Host, Inspector
 
-pytest_plugins = ["tests.support.seams"]
+pytest_plugins = ["tests.support.fixtures", "tests.support.model_fixtures", "tests.support.seams"]
 
 
 def pytest_addoption(parser):
@@ -26,7 +26,7 @@ def store(request, tmp_path):
 @pytest.fixture
 def postgres_url():
     """A new, empty database. The test is skipped unless a server is named, as by `make test-postgres`."""
-    from tests.postgres.server import new_database
+    from tests.support.postgres import new_database
 
     with new_database() as url:
         yield url
@@ -35,7 +35,7 @@ def postgres_url():
 @pytest.fixture(scope="session")
 def shared_pooler():
     """It lends its connections in rotation, so that nothing works by getting the same one twice."""
-    from tests.postgres.server import server_url
+    from tests.support.postgres import server_url
 
     with Pooler(server_url(), server_round_robin=1, min_pool_size=3) as pooler:
         yield pooler

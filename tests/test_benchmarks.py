@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks import report, runner
 from benchmarks.suite import ROOT, Run
-from tests.postgres.server import VARIABLE, program
+from tests.support.postgres import VARIABLE, program
 
 TINY = 0.0005
 

@@ -18,7 +18,7 @@ from benchmarks.measures.steering import send_now_latencies
 from benchmarks.peers import dbos
 from benchmarks.suite import Benchmark, Case, Figures, Run, Target, figure, ratio, verify
 from benchmarks.workload import BATCH, PATIENCE, Tally, client_sessions, new_text, saturate_async, throughput
-from tests.postgres.server import Server
+from tests.support.postgres import Server
 from tests.support.waiting import eventually
 from turnkeeper import AsyncHost, Host, Limits
 

@@ -35,7 +35,7 @@ def main(faults, seed, postgres, keep):
     with contextlib.ExitStack() as stack:
         server = None
         if postgres:
-            from tests.postgres.server import Server
+            from tests.support.postgres import Server
 
             server = stack.enter_context(Server())
         storm = Storm(folder, seed, server)

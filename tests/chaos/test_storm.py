@@ -24,7 +24,7 @@ def test_every_promise_holds_through_a_storm_of_real_faults(request, tmp_path):
     with contextlib.ExitStack() as stack:
         server = None
         if request.config.getoption("store") == "postgres":
-            from tests.postgres.server import Server, program
+            from tests.support.postgres import Server, program
 
             if not program("initdb"):
                 pytest.skip("the storm restarts its database, so it needs PostgreSQL installed to start its own")

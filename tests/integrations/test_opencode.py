@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from tests.acp_adapter.driver import adapted, entries, is_gone, open_request, run
+from tests.host.agents.acp.driver import adapted, entries, is_gone, open_request, run
 from tests.integrations import opencode
 from tests.support.model_server import Call, Gate, ModelServer, Reply
 from tests.support.waiting import PATIENCE, eventually

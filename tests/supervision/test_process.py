@@ -8,7 +8,7 @@ from concurrent.futures import Future
 import psutil
 import pytest
 
-from tests.sidecar.common import alive
+from tests.runtime.common import alive
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper.supervision import keeper
 from turnkeeper.supervision.process import LINE_CHARACTERS, TAIL_CHARACTERS, ChildProcess, Program

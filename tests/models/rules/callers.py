@@ -1,0 +1,232 @@
+"""The other half of the model: what callers do to a session."""
+
+from tests.models.rules.model import LATER, QUEUE, Refused, Row, Turns, strictest
+
+ROLES = ["viewer", "controller", "approver", "owner"]
+
+
+def need(role, who):
+    if ROLES.index(who.role) < ROLES.index(role):
+        raise Refused("forbidden")
+
+
+class Model(Turns):
+    # The queue
+
+    def submit(self, who, id, text, when_busy):
+        need("controller", who)
+        if row := self.rows.get(id):
+            if (row.author.id, row.original) != (who.id, text):
+                raise Refused("conflict", "id_reused")
+            self.after_restart = False
+            return
+        if when_busy == "reject" and (self._has_work() or self.paused or self.hold == "backoff" or self.blocked):
+            raise Refused("busy")
+        if len(self.queue) + sum(self.rows[each].steers for each in self.sending) >= QUEUE:
+            raise Refused("queue_full")
+        self.rows[id] = Row(text, text, who, strictest(self.permission, who.ceiling), when_busy == "collect")
+        self.plain.append(id)
+        self._go_on(who)
+        if when_busy in ("steer", "interrupt"):
+            self.send_now(who, id)
+        if when_busy == "interrupt" and self.turn:
+            self._wish("aborted")
+
+    def send_now(self, who, id):
+        need("controller", who)
+        row = self._row(id)
+        if row.promoter and row.state != "cancelled":
+            raise Refused("conflict", "already_promoted")
+        self._must_be_queued(row)
+        row.promoter = who
+        self.plain.remove(id)
+        self.promoted.append(id)
+        self._go_on(who)
+
+    def move(self, who, id, direction):
+        need("controller", who)
+        if id not in self.plain:
+            return False
+        here = self.plain.index(id)
+        there = here + (1 if direction == "down" else -1)
+        if not 0 <= there < len(self.plain):
+            return False
+        self.plain[here], self.plain[there] = self.plain[there], id
+        return True
+
+    def edit(self, who, id, text, revision):
+        need("controller", who)
+        row = self._row(id)
+        if row.author.id != who.id:
+            raise Refused("forbidden")
+        self._must_be_queued(row)
+        if row.promoter:
+            raise Refused("conflict", "already_promoted")
+        if revision not in (None, row.revision):
+            raise Refused("conflict", "stale")
+        row.text, row.revision, row.permission = text, row.revision + 1, strictest(row.permission, who.ceiling)
+
+    def cancel(self, who, id):
+        need("controller", who)
+        row = self._row(id)
+        if row.state != "cancelled":
+            self._must_be_queued(row)
+            if self.reserved == id:
+                raise Refused("conflict", "reserved")
+            self._cancel(id, "retracted")
+
+    def wait(self, who, id):
+        if id not in self.queue + self.sending + self.missed + (self.turn.inputs if self.turn else []):
+            return None
+        if self.shown_hold == "failing":
+            raise Refused("unavailable")
+        if id in self.queue and who.role != "viewer":
+            self.after_restart = False
+        return LATER
+
+    def _row(self, id):
+        if id not in self.rows:
+            raise Refused("not_found")
+        return self.rows[id]
+
+    def _must_be_queued(self, row):
+        if row.state != "accepted":
+            raise Refused("conflict", "cancelled" if row.state == "cancelled" else "delivered")
+
+    def _cancel(self, id, reason):
+        self._remove(id)
+        self.rows[id].state, self.rows[id].reason = "cancelled", reason
+
+    def _has_work(self):
+        return self.turn or self.queue or self.waiting_plans
+
+    # Stopping and going on
+
+    def halt(self, who, abort, queue, turn):
+        need("controller", who)
+        if turn is not None and not (self.turn and self.turn.number == turn):
+            return []
+        doomed = [id for id in self.sending if not self.rows[id].steers]
+        if queue == "clear":
+            doomed = self.sending + self.queue
+            for number in self.waiting_plans:
+                self.requests[number].state, self.requests[number].to_run = "cancelled", False
+        for id in doomed:
+            self._cancel(id, "stopped")
+        if queue == "hold":
+            self.hold, self.until = "stopped", None
+        if self.turn:
+            for id in self.turn.inputs + self.missed:
+                self.rows[id].stopped |= queue == "clear" or not self.rows[id].steers
+            self.turn.inputs += [id for id in self.missed if self.rows[id].stopped]
+            self.missed = [id for id in self.missed if not self.rows[id].stopped]
+            self._wish("aborted" if abort else "stopped")
+        return doomed
+
+    def _wish(self, end):
+        turn = self.turn
+        turn.wish = turn.wish or end
+        self._close_requests("denied", lambda request: request.turn == turn.number)
+        if not self.running:
+            self._settle("lost")
+
+    def pause(self, who):
+        need("controller", who)
+        self.paused = True
+
+    def resume(self, who):
+        need("controller", who)
+        if self.paused or self.hold:
+            self._released_by(who)
+        self.paused = self.after_restart = False
+        self.hold = self.until = None
+
+    def _go_on(self, who):
+        self.after_restart = False
+        if self.hold and self.hold != "backoff":
+            self.hold = None
+            self._released_by(who)
+
+    def _released_by(self, who):
+        if self.turn and (self.turn.inputs or self.turn.retries):
+            self._limit_to(who)
+
+    def _limit_to(self, who):
+        if not self.running:
+            self.turn.permission = strictest(self.turn.permission, who.ceiling)
+
+    def retry(self, who, number):
+        need("controller", who)
+        if number >= len(self.turns):
+            raise Refused("not_found")
+        turn = self.turns[number]
+        if turn is self.running:
+            raise Refused("conflict", "running")
+        if self.turn and self.turn.number in (number, turn.retried_by):
+            self._limit_to(who)
+            self._go_on(who)
+        elif turn.retried_by is None:
+            self._check_retry(turn)
+            again = self._open(turn.kind, strictest(turn.permission, self.permission, who.ceiling))
+            again.inputs, turn.retried_by = list(turn.inputs), again.number
+            self._go_on(who)
+
+    def _check_retry(self, turn):
+        objections = {
+            "completed": turn.status == "completed",
+            "not_latest": turn is not self.turns[-1],
+            "plan": turn.kind == "plan",
+            "no_input": turn.kind == "prompt" and not turn.inputs,
+        }
+        for reason, applies in objections.items():
+            if applies:
+                raise Refused("conflict", reason)
+
+    # Settings, compaction and requests
+
+    def compact(self, who):
+        need("controller", who)
+        if self._has_work():
+            raise Refused("busy")
+        self._go_on(who)
+        self._open("compact", strictest(self.permission, who.ceiling))
+
+    def configure(self, who, permission, mode):
+        need("owner", who)
+        if strictest(permission, self.permission) != self.permission:
+            if self.turn:
+                self.turn.tightened = strictest(self.turn.tightened, permission)
+            for plan in self.requests:
+                if plan.to_run:
+                    plan.permission = strictest(plan.permission, permission)
+        self.permission, self.mode = permission, mode
+
+    def delete(self, who):
+        need("owner", who)
+        self.__init__()
+
+    def answer(self, who, number, answer, permission, remember):
+        need("approver", who)
+        request = self.requests[number]
+        runs = request.kind == "plan" and answer
+        if runs and permission and strictest(permission, who.ceiling) != permission:
+            raise Refused("forbidden")
+        if remember:
+            need("owner", who)
+        if request.state == "open":
+            if answer and request.effect not in (None, "read") and self.planning:
+                raise Refused("forbidden")
+            request.answer = answer
+            request.state = "answered" if request.kind == "question" else "approved" if answer else "denied"
+            if runs:
+                request.to_run, request.permission = True, permission or strictest(self.permission, who.ceiling)
+        elif request.answer != answer or permission not in (None, request.permission):
+            raise Refused("conflict", "settled")
+        if remember:
+            self._allow_tool()
+
+    def _allow_tool(self):
+        self.tool_allowed = True
+        for request in self.requests:
+            if request.kind == "tool" and request.state == "open" and not self.planning:
+                request.state, request.answer = "approved", True
