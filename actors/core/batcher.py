@@ -5,8 +5,12 @@ from typing import Any
 
 from turnkeeper.actors.mail import Answered, ChildChanged, Job
 from turnkeeper.actors.status import StatusBoard
+<<<<<<< ours
 from turnkeeper.models.errors import StoreAway, StoreBusy
 from turnkeeper.models.log import log_failure
+=======
+from turnkeeper.models.errors import StoreAway, StoreBusy, StoreError
+>>>>>>> theirs
 from turnkeeper.models.messages.operations import Change, Operation
 from turnkeeper.supervision.actor import Actor, Mail, OnCrash, Ref
 from turnkeeper.supervision.dispatcher import Dispatcher
@@ -94,7 +98,12 @@ class BatcherActor(Actor[BatcherMail]):
         for job, outcome in zip(jobs, outcomes, strict=True):
             if job.call and job.call.sent and outcome is not True:
                 job.call.sent = 0 if outcome is False else job.call.sent - 1
-            if isinstance(outcome, StoreBusy):
+            if isinstance(outcome, StoreError) and job.call and job.call.sent:
+                # An earlier try may have landed, and its session cannot go on until it knows.
+                if job.call.expires:
+                    job.call.abandon(outcome)
+                self.later(TRY_AGAIN_AFTER, job)
+            elif isinstance(outcome, StoreBusy):
                 self.later(TRY_AGAIN_AFTER, job)
             elif job.reply_to:
                 job.reply_to.tell(Answered(job.operation, outcome))
