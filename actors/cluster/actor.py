@@ -227,6 +227,8 @@ class ClusterActor(Actor[ClusterMail]):
 
     def _adopt(self, orphans: list[str] | Exception, done: Reply | None) -> None:
         ids = orphans if isinstance(orphans, list) and self._standing.leased else []
+        if isinstance(orphans, Exception) and self._presence is None:  # no renewal of a lease will look again
+            self.later(LOOK_AGAIN_AFTER, _Recover(None))
         answers = count(1)
 
         def one_done(_: object) -> None:

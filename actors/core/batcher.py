@@ -5,12 +5,8 @@ from typing import Any
 
 from turnkeeper.actors.mail import Answered, ChildChanged, Job
 from turnkeeper.actors.status import StatusBoard
-<<<<<<< ours
-from turnkeeper.models.errors import StoreAway, StoreBusy
-from turnkeeper.models.log import log_failure
-=======
 from turnkeeper.models.errors import StoreAway, StoreBusy, StoreError
->>>>>>> theirs
+from turnkeeper.models.log import log_failure
 from turnkeeper.models.messages.operations import Change, Operation
 from turnkeeper.supervision.actor import Actor, Mail, OnCrash, Ref
 from turnkeeper.supervision.dispatcher import Dispatcher
