@@ -167,6 +167,10 @@ class Model(Turns):
             self._go_on(who)
         elif turn.retried_by is None:
             self._check_retry(turn)
+            for line in reversed(self.transcript):
+                if (line.role, line.turn) != ("assistant", number):
+                    break
+                line.superseded = True
             again = self._open(turn.kind, strictest(turn.permission, self.permission, who.ceiling))
             again.inputs, turn.retried_by = list(turn.inputs), again.number
             self._go_on(who)

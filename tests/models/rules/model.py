@@ -60,6 +60,16 @@ class Turn:
 
 
 @dataclass
+class Line:
+    role: str
+    text: str | None
+    turn: int
+    partial: bool = False
+    id: str | None = None
+    superseded: bool = False
+
+
+@dataclass
 class Request:
     kind: str
     turn: int
@@ -76,7 +86,7 @@ class Turns:
         self.rows, self.turns, self.requests = {}, [], []
         self.promoted, self.plain, self.sending = [], [], []
         self.missed = []
-        self.transcript, self.history_from = [], 0
+        self.transcript = []
         self.saved = self.unsaved = ""
         self.permission, self.mode, self.tool_allowed = "ask", "default", False
         self.paused = self.after_restart = False
@@ -263,30 +273,25 @@ class Turns:
             self._hand_off(id, steers=True)
         for id in self.missed + self.sending:
             self.rows[id].state = "executed"
-            self.transcript = [line for line in self.transcript if line != self.line_of(id)]
-            self.transcript.append(self.line_of(id))
+            self.transcript = [line for line in self.transcript if line.id != id]
+            self.transcript.append(Line("user", self.rows[id].text, turn.number, id=id))
         turn.inputs += self.missed + self.sending
         self.missed, self.sending, turn.took, turn.blind_starts = [], [], True, 0
         return turn.inputs[seen:]
 
-    def line_of(self, id):
-        return "user", self.rows[id].text, False
-
     @property
     def history(self):
-        owed = [self.line_of(id) for id in self.missed]
-        return [line for line in self.transcript[self.history_from :] if line not in owed]
+        lines = [line for line in self.transcript if not line.superseded and line.id not in self.missed]
+        return lines[max((at for at, line in enumerate(lines) if line.role == "summary"), default=0) :]
 
     def checkpoint(self):
         self.saved, self.unsaved = self.saved + self.unsaved, ""
 
     def record(self, run, role, text):
         turn = self._own(run, while_stopping=True)
-        if role == "summary":
-            if turn.kind != "compact" or turn.open_calls:
-                raise Refused("invalid_argument")
-            self.history_from = len(self.transcript)
-        self.transcript.append((role, text, False))
+        if role == "summary" and (turn.kind != "compact" or turn.open_calls):
+            raise Refused("invalid_argument")
+        self.transcript.append(Line(role, text, turn.number))
         if role in ("assistant", "summary"):
             self.saved = self.unsaved = ""
         if role == "assistant":
@@ -335,7 +340,7 @@ class Turns:
     def _settle(self, outcome, after=0):
         turn, streamed = self.turn, self.saved + self.unsaved
         self.saved = self.unsaved = ""
-        self.transcript += [("tool_result", None, True)] * turn.open_calls
+        self.transcript += [Line("tool_result", None, turn.number, True) for _ in range(turn.open_calls)]
         turn.open_calls = 0
         self._close_requests("cancelled", lambda request: request.kind != "plan")
         if turn.wish:
@@ -357,7 +362,7 @@ class Turns:
         turn.status = status
         if streamed:
             turn.reply = streamed
-            self.transcript.append(("assistant", streamed, status != "completed"))
+            self.transcript.append(Line("assistant", streamed, turn.number, status != "completed"))
         if turn.plan is not None:
             self.requests[turn.plan].to_run = False
         if status == "completed":

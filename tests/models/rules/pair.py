@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tests.models.rules.callers import Model
 from tests.models.rules.driver import SESSION, Driver
 from tests.models.rules.model import LATER, QUEUE, RETRIES, Refused
-from turnkeeper import Limits, Message, StoreError, TurnkeeperError
+from turnkeeper import Approval, Limits, Message, StoreError, TurnkeeperError
 from turnkeeper.models.messages.commands import Tick
 from turnkeeper.models.messages.operations import ReadHistory, ReadMessage, ReadTurnResult
 from turnkeeper.models.rules import Pending
@@ -112,7 +112,7 @@ class Pair:
             (entry.role, None if entry.partial and entry.role == "tool_result" else entry.text, entry.partial)
             for entry in self.driver.read(ReadHistory(SESSION, None))
         ]
-        assert history == model.history
+        assert history == [(line.role, line.text, line.partial) for line in model.history]
 
     def check_promise(self):
         assert len(self.given) == len(set(self.given)), "a message was given twice"
@@ -162,4 +162,6 @@ def _plain(reply):
     """A reply in the model's terms."""
     if isinstance(reply, list | tuple):
         return [each.id if isinstance(each, Message) else each for each in reply]
+    if isinstance(reply, Approval):
+        return reply.approved
     return LATER if isinstance(reply, Pending) else reply
