@@ -4,6 +4,7 @@ Behind a transaction pooler, the next transaction may get another server connect
 """
 
 import os
+import selectors
 import socket
 import time
 from collections.abc import Callable, Generator
@@ -20,6 +21,7 @@ CONNECT_TIMEOUT = 5
 BRIEF_CONNECT_TIMEOUT = 2  # the least that psycopg takes
 # psycopg wakes ten times a second. A longer gap means that this process stood still, not the server.
 LONGEST_GAP = 0.25
+SHORTEST_GAP = 0.05
 UNSENT_BYTES = 128 * 1024
 
 # The connection string, a service file and the PG* variables all come before these.
@@ -31,6 +33,9 @@ _DEFAULTS = {
 }
 # psycopg acts on these itself, and would not look for them in a service file.
 _READ_BY_PSYCOPG = ("host", "hostaddr", "port", "connect_timeout", "target_session_attrs", "load_balance_hosts")
+
+# Unlike epoll, this needs no file descriptor of its own.
+Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class Silent(psycopg.OperationalError):
@@ -66,10 +71,12 @@ class Driver(psycopg.Connection[Any]):
             wanted = next(steps)
             while True:
                 ready = yield wanted
+                # Older psycopg releases call the socket ready when they have merely woken.
+                moved = ready and (time.monotonic() - last < SHORTEST_GAP or self._is_ready(wanted))
                 wanted = steps.send(ready)
                 now = time.monotonic()
                 waited, last = waited + min(now - last, LONGEST_GAP), now
-                if ready and self.allows_slow_transfers:
+                if moved and self.allows_slow_transfers:
                     waited, limit, final = 0.0, self.patience, False
                 elif final:
                     raise Silent(f"the server did not answer for {waited:.0f} s")
@@ -78,6 +85,11 @@ class Driver(psycopg.Connection[Any]):
                     limit, final = waited + more, more <= 0  # after one more look, as the answer may have just come
         except StopIteration as done:
             return done.value
+
+    def _is_ready(self, events: int) -> bool:
+        with Selector() as selector:
+            selector.register(self.fileno(), events)
+            return bool(selector.select(0))
 
     def last_row(self, script: str) -> Any:
         """Run several statements in one round trip, and return the last row that any of them gave."""

@@ -20,6 +20,7 @@ from turnkeeper.models.store.postgres.driver import (
     CONNECT_TIMEOUT,
     SILENCE,
     Driver,
+    Selector,
     dial,
 )
 from turnkeeper.models.store.postgres.listening import Ear
@@ -37,8 +38,6 @@ DEAF = (
 )
 
 _NOW = "extract(epoch FROM clock_timestamp())"
-# Unlike epoll, this needs no file descriptor of its own.
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class PostgresPresence:
@@ -135,7 +134,7 @@ class PostgresPresence:
 
     def _serve(self, driver: Driver, ear: Ear) -> None:
         relay_at, poll_at = 0.0, 0.0
-        with _Selector() as selector:
+        with Selector() as selector:
             selector.register(driver.fileno(), selectors.EVENT_READ)
             selector.register(self._alarm, selectors.EVENT_READ)
             while not self._closing.is_set():
