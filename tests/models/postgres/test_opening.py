@@ -16,7 +16,7 @@ def test_hosts_that_start_together_migrate_once_into_their_own_schema(store, ope
     before = run_sql(store, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda _: open_host(ScriptedAgent()), range(6)))
-    assert run_sql(store, "SELECT value FROM {schema}.meta WHERE name = 'version'") == [(1,)]
+    assert run_sql(store, "SELECT value FROM {schema}.meta WHERE name = 'version'") == [(migrations.latest_version(),)]
     assert run_sql(store, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == before
 
 
