@@ -24,6 +24,7 @@ from turnkeeper.supervision.dispatcher import Dispatcher, Timer
 
 # A host gives up its turns a little before any other may take them.
 FENCE_MARGIN = 0.1
+LOOK_AGAIN_AFTER = 0.25
 
 Join = Callable[[PresenceListener], Presence]
 
