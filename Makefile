@@ -7,7 +7,7 @@ EDITABLE := --config-settings editable_mode=strict
 # The tests start hundreds of interpreters, each of which would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo chat test test-floors test-integrations test-postgres chaos bench lint format check-install venv clean
+.PHONY: demo chat test test-floors test-integrations test-postgres chaos bench docs lint format check-install venv clean
 
 demo: .venv-demo/installed
 	@TURNKEEPER_CHAT_COMMAND='make chat' .venv-demo/bin/turnkeeper demo
@@ -34,6 +34,9 @@ chaos: venv
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks $(ARGS)
+
+docs: venv
+	$(BIN)/python docs/generate.py
 
 lint: venv
 	$(BIN)/ruff check .

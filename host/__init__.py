@@ -1,7 +1,17 @@
-"""A durable turn queue and supervised runtime for hosts of AI agents."""
+"""A durable turn queue and supervised runtime for hosts of AI agents.
 
+States, reasons and modes are plain strings. Times are aware `datetime`s, and durations are seconds. An id has 1 to 256
+characters, and no control characters. JSON nests at most 64 levels deep, and has string keys and finite numbers. Text
+may hold anything but lone surrogates. `Limits` has the bounds that you can change.
+"""
+
+from typing import TYPE_CHECKING
+
+from turnkeeper._engine.core import CoreKind
+from turnkeeper._services.results import OnResult
+from turnkeeper._services.services import AllowFollowUp
 from turnkeeper.events import AsyncEvents, Events
-from turnkeeper.host import AsyncHost, Host
+from turnkeeper.host import AsyncHost
 from turnkeeper.inspector import Inspector, copy_store, restore_store
 from turnkeeper.models.errors import (
     Busy,
@@ -24,53 +34,91 @@ from turnkeeper.models.errors import (
 )
 from turnkeeper.models.launch import Launch, Skill, Subagent, ToolSpec
 from turnkeeper.models.limits import Limits, RestartPolicy
+from turnkeeper.models.messages.protocol import RecordRole
+from turnkeeper.models.parts import PartKind
 from turnkeeper.models.records import (
     OWNER,
+    Answer,
     Approval,
     Attachment,
+    CancelReason,
+    ChildState,
     ChildStatus,
     Draft,
+    Effect,
     Entry,
+    EntryRole,
     Hold,
+    HoldReason,
     HostStatus,
     Message,
+    MessageState,
+    Mode,
     Part,
+    Permission,
     Principal,
     Question,
+    QueueAction,
     Request,
+    RequestKind,
+    RequestState,
     Result,
+    Role,
     SessionInfo,
+    SessionOrder,
+    SessionStatus,
     Settings,
     Trace,
     TurnInfo,
+    TurnKind,
+    TurnStatus,
     Usage,
+    WhenBusy,
 )
-from turnkeeper.models.snapshot import Event, Snapshot
-from turnkeeper.runtime.launch.config import Config, Provider
+from turnkeeper.models.snapshot import Event, EventKind, Snapshot
+from turnkeeper.runtime.launch.config import Auth, Config, Provider
 from turnkeeper.runtime.launch.resolver import LaunchRequest, Resolution, Resolver, resolve_launch
 from turnkeeper.runtime.sidecar import Sidecar
 from turnkeeper.runtime.tools.tool import Tool, ToolContext
 from turnkeeper.runtime.turn import Agent, Turn
-from turnkeeper.session import AsyncSession, Session
+from turnkeeper.session import AsyncSession
+from turnkeeper.supervision.process import Diagnose, OnStderr
+
+if TYPE_CHECKING:  # the same classes, with each call spelled out for editors
+    from turnkeeper._blocking import Host, Session
+else:
+    from turnkeeper.host import Host
+    from turnkeeper.session import Session
 
 __all__ = [
     "OWNER",
     "Agent",
+    "AllowFollowUp",
+    "Answer",
     "Approval",
     "AsyncEvents",
     "AsyncHost",
     "AsyncSession",
     "Attachment",
+    "Auth",
     "Busy",
+    "CancelReason",
+    "ChildState",
     "ChildStatus",
     "Config",
     "Conflict",
+    "CoreKind",
+    "Diagnose",
     "Draft",
+    "Effect",
     "Entry",
+    "EntryRole",
     "Event",
+    "EventKind",
     "Events",
     "Forbidden",
     "Hold",
+    "HoldReason",
     "Host",
     "HostClosed",
     "HostStatus",
@@ -80,21 +128,34 @@ __all__ = [
     "LaunchRequest",
     "Limits",
     "Message",
+    "MessageState",
+    "Mode",
     "NotFound",
+    "OnResult",
+    "OnStderr",
     "OutcomeUnknown",
     "Part",
+    "PartKind",
+    "Permission",
     "Principal",
     "Provider",
     "Question",
+    "QueueAction",
     "QueueFull",
+    "RecordRole",
     "Request",
+    "RequestKind",
+    "RequestState",
     "Resolution",
     "Resolver",
     "RestartPolicy",
     "Result",
     "RetryLater",
+    "Role",
     "Session",
     "SessionInfo",
+    "SessionOrder",
+    "SessionStatus",
     "Settings",
     "Sidecar",
     "Skill",
@@ -110,12 +171,20 @@ __all__ = [
     "Trace",
     "Turn",
     "TurnInfo",
+    "TurnKind",
+    "TurnStatus",
     "TurnStopped",
     "TurnkeeperError",
     "Unavailable",
     "Unsupported",
     "Usage",
+    "WhenBusy",
     "copy_store",
     "resolve_launch",
     "restore_store",
 ]
+
+# So that a traceback says `turnkeeper.Conflict`, and a pickle survives a move of the class.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

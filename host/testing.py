@@ -13,7 +13,10 @@ from turnkeeper.models.errors import InvalidArgument
 from turnkeeper.models.records import Message
 from turnkeeper.runtime.turn import Turn
 
+__all__ = ["Gate", "ScriptedAgent", "Step", "kill_actor"]
+
 Step = Callable[[Turn], Awaitable[object]]
+"""Something that a `ScriptedAgent` does in a turn."""
 
 
 class Gate:

@@ -1,6 +1,5 @@
-"""The docs' code runs, their links lead somewhere, and the reference names all that is public."""
+"""The docs' code runs, their links lead somewhere, and the reference is up to date."""
 
-import inspect
 import re
 import subprocess
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import turnkeeper
+from docs import generate
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -41,13 +41,10 @@ def test_links_lead_to_files_and_headings(page):
             assert anchor in [re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-def test_the_reference_has_every_public_name():
-    reference = (ROOT / "docs/reference.md").read_text()
-    names = list(turnkeeper.__all__)
-    for kind in (turnkeeper.Host, turnkeeper.Session, turnkeeper.Turn, turnkeeper.Inspector, turnkeeper.Limits):
-        names += [name for name in dir(kind) if not name.startswith("_")]
-    names += inspect.signature(turnkeeper.Host).parameters
-    assert [name for name in names if not re.search(rf"\b{name}\b", reference)] == []
+def test_what_is_generated_is_up_to_date():
+    generated = generate.generated(generate.load())
+    stale = [path.name for path, content in generated.items() if path.read_text() != content]
+    assert not stale, "run `make docs`, and commit what it writes"
 
 
 def test_both_faces_have_the_same_calls():

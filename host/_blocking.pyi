@@ -1,0 +1,401 @@
+# `make docs` writes this file from the docstrings and signatures. Edit those.
+
+from collections.abc import Callable
+from collections.abc import Mapping
+from collections.abc import Sequence
+from datetime import timedelta
+from msgspec import UNSET
+from msgspec import UnsetType
+from turnkeeper.events import Events
+from turnkeeper.host import Host as _Host
+from turnkeeper.models.records import Answer
+from turnkeeper.models.records import ChildStatus
+from turnkeeper.models.records import Draft
+from turnkeeper.models.records import Entry
+from turnkeeper.models.records import HostStatus
+from turnkeeper.models.records import Message
+from turnkeeper.models.records import Mode
+from turnkeeper.models.records import OWNER
+from turnkeeper.models.records import Permission
+from turnkeeper.models.records import Principal
+from turnkeeper.models.records import QueueAction
+from turnkeeper.models.records import Request
+from turnkeeper.models.records import Result
+from turnkeeper.models.records import SessionInfo
+from turnkeeper.models.records import SessionOrder
+from turnkeeper.models.records import Settings
+from turnkeeper.models.records import Trace
+from turnkeeper.models.records import TurnInfo
+from turnkeeper.models.records import WhenBusy
+from turnkeeper.models.snapshot import PAGE
+from turnkeeper.models.snapshot import Snapshot
+from turnkeeper.session import Session as _Session
+from typing import Any
+from typing import Literal
+import os
+
+class Host(_Host):
+    """Keeps the sessions in `store` and runs `agent` for their turns, on the caller's event loop.
+
+    `store` is a SQLite path, `":memory:"` or a `postgresql://` URL. Queues found after a restart are
+    held unless `auto_resume`. `on_result` is awaited at least once for every turn that ends.
+    """
+
+    def session(self, id: str, principal: Principal = OWNER) -> Session:
+        """A handle on the session `id`, which acts as `principal`."""
+
+    def sessions(
+        self,
+        user: str | None = None,
+        order: SessionOrder = 'id',
+        after: str | SessionInfo | None = None,
+        limit: int = PAGE,
+    ) -> list[SessionInfo]:
+        """A page of the stored sessions. While you page, one that does not change appears exactly once.
+
+        Args:
+            user: Only this user's sessions.
+            order: `id`, or `recent` for the newest activity first.
+            after: The last `SessionInfo` of the page before, or its id.
+            limit: The most sessions to return.
+        """
+
+    def prune(
+        self,
+        *,
+        idle_for: float | timedelta | None = None,
+        user: str | None = None,
+        dry_run: bool = False,
+        progress: Callable[[SessionInfo], object] = lambda info: None,
+    ) -> int:
+        """Delete the sessions that match every filter and have no unfinished work, and return their number.
+
+        A SQLite file then shrinks.
+
+        Args:
+            idle_for: Only sessions with no activity for this many seconds.
+            user: Only this user's sessions.
+            dry_run: Count them, and delete nothing.
+            progress: Called with each session that is deleted, or would be.
+
+        Raises:
+            InvalidArgument: Neither filter was given.
+        """
+
+    def status(self) -> HostStatus:
+        """The health of the core and the sidecar."""
+
+    def events(self, heartbeat: float | None = None) -> Events:
+        """A `child` event when a child's state changes, and a `session` event when a session's summary does."""
+
+    def restart(self, child: str) -> ChildStatus:
+        """Give a failed child a fresh budget and a new start. One that has not failed is left alone."""
+
+    def close(self, grace: float | None = None) -> None:
+        """Refuse new calls, give running turns `grace` seconds, interrupt the rest, and release everything."""
+
+class Session(_Session):
+    """A cheap handle on one session, for one principal. The session is stored on its first write."""
+
+    def submit(
+        self,
+        draft: str | Draft,
+        *,
+        id: str | None = None,
+        when_busy: WhenBusy = 'queue',
+        replacing: str | None = None,
+    ) -> Message:
+        """Store a message. Once this returns, no crash loses it or hands it to the agent twice.
+
+        Args:
+            draft: Its text, or a `Draft` with attachments and metadata.
+            id: Your own id for it. Submitting the same id again returns the message as it now stands.
+            when_busy: What to do if a turn is open: `queue`, `steer`, `interrupt`, `reject` or `collect`.
+            replacing: The id of a user entry to `rewind` to, in the same commit. This is "edit and send again".
+
+        Raises:
+            QueueFull: `Limits.queue` messages already wait.
+            Busy: `when_busy="reject"` or `replacing` was given, and the session has work.
+            Conflict: The id belongs to another message.
+            TooLarge: The draft passes `Limits.draft_bytes`.
+            OutcomeUnknown: It may be stored. Submit again with `id=error.message_id`.
+        """
+
+    def send_now(self, id: str) -> Message:
+        """Promote a queued message, so that it joins the running turn or else goes next. This is one-way.
+
+        Args:
+            id: The message's id.
+
+        Raises:
+            Conflict: It was already promoted, delivered or cancelled.
+            NotFound: The session has no such message.
+        """
+
+    def move(self, id: str, direction: Literal['up', 'down']) -> bool:
+        """Swap a queued message with its neighbour. `False` if it has none, or is promoted or no longer queued.
+
+        Args:
+            id: The message's id.
+            direction: `up` is toward the front.
+        """
+
+    def edit(self, id: str, draft: str | Draft, *, revision: int | None = None) -> Message:
+        """Change your own queued message in place.
+
+        Args:
+            id: The message's id.
+            draft: A `str` replaces the text alone, and a `Draft` replaces everything.
+            revision: The revision that the user saw, so that a newer edit is not overwritten.
+
+        Raises:
+            Conflict: It was promoted, delivered or cancelled, or `revision` is out of date.
+            Forbidden: Somebody else wrote it.
+            NotFound: The session has no such message.
+        """
+
+    def cancel(self, id: str) -> Message:
+        """Take a queued message back, with its draft. If this returns, no agent ever sees it.
+
+        Args:
+            id: The message's id.
+
+        Raises:
+            Conflict: A turn has it, or is being offered it.
+            NotFound: The session has no such message.
+        """
+
+    def stop(self, *, queue: QueueAction = 'run', turn_id: str | None = None) -> list[Message]:
+        """End the open turn after its current step, and return the messages that this cancelled.
+
+        Args:
+            queue: What becomes of the messages that wait: they `run`, `hold` or `clear`.
+            turn_id: The turn that the user saw, so that a late click cannot end the next one.
+        """
+
+    def abort(self, *, queue: QueueAction = 'run', turn_id: str | None = None) -> list[Message]:
+        """Cancel the agent now, and return the messages that this cancelled.
+
+        Args:
+            queue: What becomes of the messages that wait: they `run`, `hold` or `clear`.
+            turn_id: The turn that the user saw, so that a late click cannot end the next one.
+
+        Raises:
+            OutcomeUnknown: The agent was cancelled, but the abort could not be stored.
+        """
+
+    def pause(self) -> None:
+        """Start no turn until `resume`. A running turn goes on."""
+
+    def resume(self) -> None:
+        """Lift every hold that a caller can lift."""
+
+    def retry(self, turn_id: str) -> TurnInfo:
+        """Answer the latest turn's input again, if that turn did not complete. Calling this twice opens one turn.
+
+        The reply that it left is superseded, and its tool calls are kept.
+
+        Args:
+            turn_id: The turn that did not complete.
+
+        Raises:
+            Conflict: It is running, completed, not the latest, a plan, or has no input left to answer.
+            NotFound: The session has no such turn.
+        """
+
+    def regenerate(self, turn_id: str) -> TurnInfo:
+        """Supersede all that a turn and later ones produced, except that turn's input, and answer it again.
+
+        Calling this again while the new turn is open returns that turn.
+
+        Args:
+            turn_id: Any ended prompt turn, such as an entry's `turn_id`.
+
+        Raises:
+            Busy: The session has a turn, a queue or a plan.
+            Forbidden: You are no owner, and somebody else wrote one of the messages concerned.
+            Conflict: It is no prompt turn, or its input is superseded.
+            NotFound: The session has no such turn.
+        """
+
+    def rewind(self, entry_id: str) -> None:
+        """Supersede a user entry and all after it, so that the history is what it was before that message.
+
+        Args:
+            entry_id: The id of a user entry, which is that of its message.
+
+        Raises:
+            Busy: The session has a turn, a queue or a plan.
+            Forbidden: You are no owner, and somebody else wrote one of the messages concerned.
+            Conflict: The entry is already superseded.
+            NotFound: The transcript has no such entry.
+        """
+
+    def message(self, id: str) -> Message:
+        """The message as it now stands.
+
+        Args:
+            id: The message's id.
+
+        Raises:
+            NotFound: The session has no such message.
+        """
+
+    def trace(self, id: str) -> Trace:
+        """The message's stored proofs, with their times.
+
+        Args:
+            id: The message's id.
+
+        Raises:
+            NotFound: The session has no such message.
+        """
+
+    def wait(self, id: str, timeout: float | None = None) -> Result:
+        """Wait until the message is cancelled, or the turn that answers it has ended.
+
+        After a `retry` or a `regenerate`, this follows the new turn.
+
+        Args:
+            id: The message's id.
+            timeout: How many seconds to wait. By default there is no limit.
+
+        Raises:
+            TimeoutError: The time ran out. The message is not affected.
+            Unavailable: The work cannot go on by itself.
+            NotFound: The session has no such message.
+        """
+
+    def snapshot(self) -> Snapshot:
+        """All that a client shows, at one moment."""
+
+    def info(self) -> SessionInfo:
+        """The session's line in a list of sessions. Its `created_at` is `None` if it is not stored."""
+
+    def transcript(
+        self,
+        *,
+        before: str | Entry | None = None,
+        limit: int = PAGE,
+        superseded: bool = False,
+    ) -> list[Entry]:
+        """The newest entries, oldest first.
+
+        Args:
+            before: The first entry of a page, or its id, to get the page before that one.
+            limit: The most entries to return.
+            superseded: Whether to include superseded entries.
+
+        Raises:
+            NotFound: The transcript has no entry `before`.
+        """
+
+    def events(self, after: str | None = None, heartbeat: float | None = None) -> Events:
+        """A `snapshot` event, and then every change.
+
+        Args:
+            after: The last cursor that a client saw. If possible, what it missed comes in place of the snapshot.
+            heartbeat: Seconds of silence after which a `heartbeat` event comes.
+        """
+
+    def answer(
+        self,
+        request_id: str,
+        answer: bool | list[Answer] | None,
+        *,
+        permission: Permission | None = None,
+        remember: bool = False,
+        reason: str | None = None,
+    ) -> Request:
+        """Answer a request. This needs the role `approver`, and giving the same answer twice is harmless.
+
+        Args:
+            request_id: The request's id.
+            answer: `True` or `False` for a tool or a plan. For questions, one answer for each, or `None` to skip all.
+            permission: What an approved plan runs with, up to your ceiling.
+            remember: Allow this tool for the rest of the session. Only an owner may.
+            reason: Why it is denied. The model is told: for a plan, in a message from you.
+
+        Raises:
+            Conflict: It was answered otherwise, expired or cancelled.
+            Forbidden: You lack the role, or the session is now in plan mode.
+            NotFound: The session has no such request.
+        """
+
+    def configure(
+        self,
+        *,
+        permission: Permission | UnsetType = UNSET,
+        mode: Mode | UnsetType = UNSET,
+        provider: str | UnsetType | None = UNSET,
+        model: str | UnsetType | None = UNSET,
+        project: str | os.PathLike[str] | UnsetType | None = UNSET,
+        allowed_tools: Sequence[str] | UnsetType = UNSET,
+        title: str | UnsetType | None = UNSET,
+        user: str | UnsetType | None = UNSET,
+        metadata: Any = UNSET,
+    ) -> Settings:
+        """Change the settings that are given, and return them all. `None` goes back to the default.
+
+        Args:
+            permission: What turns may do unasked: `ask`, `accept_edits` or `auto`.
+            mode: `default`, `plan` or `goal`.
+            provider: One of the host's providers.
+            model: The name of a model.
+            project: The folder that the agent works in.
+            allowed_tools: Tools that are approved without a request.
+            title: What a list of sessions shows, up to 1,000 characters.
+            user: Whose session it is. By default, the first person to write to it.
+            metadata: JSON for your own use, up to 64 KiB. Turns see it as `turn.metadata`.
+
+        Raises:
+            Forbidden: You lack the role `owner`.
+            NotFound: The host has no such provider.
+            TooLarge: The title or the metadata is too long.
+        """
+
+    def compact(self) -> TurnInfo:
+        """Open a `compact` turn. Its summary starts the history from then on.
+
+        Raises:
+            Busy: The session has a turn, a queue or a plan.
+        """
+
+    def fork(self, new_id: str, *, before: str | Entry | None = None) -> SessionInfo:
+        """Copy the settings and the transcript into a new session, which appears whole or not at all.
+
+        Nothing queued is copied. Unless you are an owner, the fork is yours and has no `allowed_tools`.
+
+        Args:
+            new_id: An id that no session has.
+            before: An entry, or its id. Only what precedes it is copied.
+
+        Raises:
+            Conflict: A session has that id, or `before` is superseded.
+            NotFound: The transcript has no entry `before`.
+        """
+
+    def export(self) -> dict[str, Any]:
+        """All that the session stored, as JSON: its settings, entries, messages, turns and requests."""
+
+    def import_transcript(
+        self,
+        entries: Sequence[Entry | Mapping[str, Any]] | Mapping[str, Any],
+    ) -> None:
+        """Fill an empty session with entries, all or none, and run nothing.
+
+        Args:
+            entries: Each an `Entry`, or a dict with at least `role` and `text`. Or all that `export` returned.
+
+        Raises:
+            InvalidArgument: An entry is malformed. The error gives its number.
+            Conflict: The session is not empty.
+            Forbidden: You lack the role `owner`.
+        """
+
+    def delete(self) -> None:
+        """Remove all that the session stored, cancelling its agent.
+
+        Raises:
+            Forbidden: You lack the role `owner`.
+        """
