@@ -1,14 +1,16 @@
 """Makes what is running match what a session has stored, outside that session's mailbox."""
 
 from collections.abc import Callable
+from math import inf
 from typing import Any
 
 from turnkeeper.actors.mail import Call, Dismiss, Runtime
+from turnkeeper.actors.stopwatch import Stopwatch
 from turnkeeper.models.errors import TurnStopped, describe
 from turnkeeper.models.launch import Launch
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages import Command, Reply
-from turnkeeper.models.messages.commands import Tick
+from turnkeeper.models.messages.commands import Overdue, Tick
 from turnkeeper.models.messages.protocol import Abort, End, Offer, Offered, Start, Steering, Stop, TurnCall
 from turnkeeper.models.rows import TurnRow
 from turnkeeper.models.rules.state import Offering, State
@@ -24,12 +26,15 @@ class Run:
     """The agent has returned."""
     closed = False
     """The host no longer listens to the agent."""
+    signs_of_life = 0
+    tools_running = 0
 
     def __init__(self, start: Start, router: Ref[Call]) -> None:
         self.start = start
         self._router = router
 
     def serve(self, call: TurnCall[Any], reply: Reply | None) -> None:
+        self.signs_of_life += 1
         if not self.closed:
             self.ended |= type(call) is End
             self._router.tell(Call(self.start.session_id, call, reply))
@@ -53,6 +58,8 @@ class Deliver(Mail, frozen=True):
     state: State
     turn: TurnRow | None
     runtime: Runtime | None
+    working: bool
+    """Whether that turn waits for no person and no slot."""
 
 
 class AbortRun(Mail, frozen=True):
@@ -70,7 +77,10 @@ class _Resolved(Mail, frozen=True):
     error: Exception | None
 
 
-DeliveryMail = Deliver | AbortRun | RuntimeLost | Dismiss | _Resolved | Call
+class _Look(Mail, frozen=True): ...
+
+
+DeliveryMail = Deliver | AbortRun | RuntimeLost | Dismiss | _Resolved | _Look | Call
 
 
 class _Progress:
@@ -94,17 +104,23 @@ class DeliveryActor(Actor[DeliveryMail]):
         super().__init__(dispatcher, lambda error: session.tell(Crash(error)))
         self._session, self._router, self._new_run, self._limits = session, router, new_run, limits
         self._current: _Progress | None = None
+        self._stopwatch = Stopwatch(limits, "")
+        self._look_timer = Timer()
 
     def on_receive(self, message: DeliveryMail) -> None:
         current = self._current
         match message:
             case Deliver(state, turn) if current and turn and turn.run == current.id:
                 current.state = state
+                self._time(turn, message.working)
                 self._catch_up(current)
             case Deliver(state, turn):
                 self._drop()
                 if turn:
                     self._launch(message, turn)
+                    self._time(turn, message.working)
+            case _Look():
+                self._look()
             case _Resolved(run, error) if current and run is current.run:
                 self._start(current, error)
             case AbortRun(run) if current and run == current.id:
@@ -122,6 +138,26 @@ class DeliveryActor(Actor[DeliveryMail]):
 
     def on_stop(self) -> None:
         self._drop()
+        self._look_timer.cancel()
+
+    def _time(self, turn: TurnRow, working: bool) -> None:
+        now = self.dispatcher.clock()
+        if self._stopwatch.turn_id != turn.id:
+            self._stopwatch = Stopwatch(self._limits, turn.id)
+        if not working:
+            self._stopwatch.pause(now)
+        # The timer outlives short turns, so that they need none of their own.
+        elif (delay := self._stopwatch.run(now)) < inf and (self._limits.turn_timeout or not self._look_timer.task):
+            self._look_timer.cancel()
+            self._look_timer = self.later(delay, _Look())
+
+    def _look(self) -> None:
+        if (current := self._current) and self._stopwatch.runs:
+            now = self.dispatcher.clock()
+            if cause := self._stopwatch.look(now, current.run.signs_of_life, current.run.tools_running > 0):
+                self._report(Overdue(current.id, cause))
+            else:
+                self._look_timer = self.later(self._stopwatch.run(now), _Look())
 
     def _report(self, command: Command[None]) -> None:
         self._session.tell(Call(None, command))
@@ -143,6 +179,7 @@ class DeliveryActor(Actor[DeliveryMail]):
             plan=plan,
             principal=turn.principal or state.first_author(),
             metadata=session.settings.metadata,
+            waiting_calls=tuple([row.entry(session) for id, row in state.calls.items() if id in turn.waiting_calls]),
         )
         run = self._new_run(start, self._router)
         self._current = progress = _Progress(run, wanted)
@@ -201,6 +238,7 @@ class DeliveryActor(Actor[DeliveryMail]):
     def _drop(self) -> None:
         progress, self._current = self._current, None
         if progress:
+            self._stopwatch.pause(self.dispatcher.clock())
             progress.run.closed = True
             self._abort(progress)
             progress.run.cancel()

@@ -107,6 +107,7 @@ class Job(Mail, frozen=True):
     operation: Operation[Any]
     reply_to: "Ref[Answered] | None"
     call: Call | None = None
+    tries: int = 0
 
 
 class Answered(Mail, frozen=True):

@@ -3,7 +3,7 @@
 ```text
 supervisor -> core       a thread or a process
 supervisor -> sidecar    if the agent runs in one
-supervisor -> router     with the batcher, the cluster and the capacity actor: if one dies, all are replaced
+supervisor -> router     with the batcher, the cluster, the alarm and the capacity actor: if one dies, all are replaced
                  `-> a session actor and its delivery actor for each session in use
 ```
 """
@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from turnkeeper.actors.alarm import AlarmActor, Watch
 from turnkeeper.actors.cluster.actor import Cluster, Join, SharedCluster
 from turnkeeper.actors.core.batcher import BatcherActor
 from turnkeeper.actors.core.thread import Rest
@@ -58,13 +59,14 @@ class _RouterGroup:
         self, plan: Blueprint, dispatcher: Dispatcher, board: StatusBoard, runtime: Runtime | None, on_crash: OnCrash
     ) -> None:
         self._dispatcher, self._limits = dispatcher, plan.env.limits
-        slots = self._limits.running_turns
+        bounded = self._limits.running_turns or self._limits.running_per_user
         batcher = BatcherActor.start(dispatcher, board, on_crash)
-        capacity = None if slots is None else CapacityActor.start(dispatcher, slots, on_crash)
+        capacity = CapacityActor.start(dispatcher, self._limits, on_crash) if bounded else None
+        alarm = AlarmActor.start(dispatcher, batcher, plan.join is not None, on_crash)
         self.cluster = cluster = (SharedCluster if plan.join else Cluster)(dispatcher, board, self._limits, plan.join)
-        wiring = Wiring(dispatcher, batcher, capacity, cluster, board.feed, plan.new_run, plan.results_owed)
+        wiring = Wiring(dispatcher, batcher, capacity, alarm, cluster, board.feed, plan.new_run, plan.results_owed)
         self.ref = RouterActor.start(wiring, Health(plan.env, runtime), board, plan.policy, on_crash)
-        self._others: list[Ref[Any]] = [batcher, *filter(None, [capacity])]
+        self._others: list[Ref[Any]] = [batcher, alarm, *filter(None, [capacity])]
         dispatcher.on_failure = on_crash
         try:
             cluster.start(self.ref, batcher, on_crash)
@@ -72,6 +74,7 @@ class _RouterGroup:
             self.close()
             raise
         board.watch(self.ref, batcher, cluster.ref)
+        alarm.tell(Watch(self.ref))
 
     def memory(self) -> None:
         return None
@@ -135,9 +138,11 @@ class ActorSystem:
         self.begin_closing()
         drained: Future[None] = Future()
         self.tell(Drain(partial(drained.set_result, None)))
-        if self._router and not self.dispatcher.wait(drained, grace):
-            self.tell(Close(grace_is_over=True))
-            self.dispatcher.wait(drained, self._patience)
+        for stage in ("handing over", "grace over"):
+            if self._router is None or self.dispatcher.wait(drained, grace / 2):
+                return
+            self.tell(Close(stage))
+        self.dispatcher.wait(drained, self._patience)
 
     def stop(self, after_core: Callable[[], None]) -> None:
         """End every actor and child. `after_core` runs once nothing can write any more."""
@@ -164,6 +169,7 @@ class ActorSystem:
             start=start,
             is_unrecoverable=_is_unrecoverable,
             report=self.board.report,
+            mends=self._plan.env.auto_resume,
         )
         self._supervisors[name] = supervisor, dispatcher
         self._ask_supervisor(name, Open)

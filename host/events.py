@@ -146,7 +146,7 @@ class HostEvents(AsyncEvents):
         feed = self._caller.system.board.feed
         position = feed.position
         self._join(feed, position)
-        self._ready.append((Published("snapshot", self._caller.system.board.status()), feed.cursor(position)))
+        self._ready.append((Published("snapshot", self._engine.status()), feed.cursor(position)))
 
 
 class Events:

@@ -133,7 +133,7 @@ class AsyncHost:
     async def status(self) -> HostStatus:
         """The health of the core and the sidecar."""
         self._engine.check_open()
-        return self._engine.system.board.status()
+        return self._engine.status()
 
     def events(self, heartbeat: float | None = None) -> AsyncEvents:
         """A `child` event when a child's state changes, and a `session` event when a session's summary does."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Coroutine, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Literal, cast
 
 from msgspec import UNSET, UnsetType
@@ -19,10 +20,12 @@ from turnkeeper.models.checks import (
     check_seconds,
     check_setting,
     check_size,
+    check_timing,
     check_type,
     json_size,
     text_size,
 )
+from turnkeeper.models.errors import InvalidArgument
 from turnkeeper.models.imports import checked_pages
 from turnkeeper.models.json_values import frozen
 from turnkeeper.models.messages import Command, T, commands, operations
@@ -62,7 +65,15 @@ class AsyncSession:
         return f"<session {self.id!r} as {self.principal.id!r}>"
 
     async def submit(
-        self, draft: str | Draft, *, id: str | None = None, when_busy: WhenBusy = "queue", replacing: str | None = None
+        self,
+        draft: str | Draft,
+        *,
+        id: str | None = None,
+        when_busy: WhenBusy = "queue",
+        replacing: str | None = None,
+        delay: float | None = None,
+        at: datetime | None = None,
+        debounce: float | None = None,
     ) -> Message:
         """Store a message. Once this returns, no crash loses it or hands it to the agent twice.
 
@@ -71,9 +82,12 @@ class AsyncSession:
             id: Your own id for it. Submitting the same id again returns the message as it now stands.
             when_busy: What to do if a turn is open: `queue`, `steer`, `interrupt`, `reject` or `collect`.
             replacing: The id of a user entry to `rewind` to, in the same commit. This is "edit and send again".
+            delay: Seconds until it joins the queue. Meanwhile it is scheduled, and holds nothing up.
+            at: When it joins the queue, in place of `delay`. It must have a time zone.
+            debounce: With `when_busy="collect"`, open the turn only after this many seconds with no new message.
 
         Raises:
-            QueueFull: `Limits.queue` messages already wait.
+            QueueFull: `Limits.queue` messages already wait, or `Limits.scheduled` are scheduled.
             Busy: `when_busy="reject"` or `replacing` was given, and the session has work.
             Conflict: The id belongs to another message.
             TooLarge: The draft passes `Limits.draft_bytes`.
@@ -83,7 +97,10 @@ class AsyncSession:
         checked = check_draft(draft, self._engine.limits.draft_bytes)
         id = None if id is None else check_id("id", id)
         replacing = None if replacing is None else check_id("replacing", replacing)
-        return await self._ask(commands.submit(self.principal, checked, id, when_busy, replacing=replacing))
+        if replacing is not None and (delay is not None or at is not None):
+            raise InvalidArgument("a message that replaces another cannot be scheduled")
+        timing = {"delay": delay, "at": check_timing(delay, at, debounce, when_busy), "debounce": debounce}
+        return await self._ask(commands.submit(self.principal, checked, id, when_busy, replacing=replacing, **timing))
 
     async def send_now(self, id: str) -> Message:
         """Promote a queued message, so that it joins the running turn or else goes next. This is one-way.
@@ -428,7 +445,7 @@ class AsyncSession:
         return await self._ask(commands.StopTurn(self.principal, abort, queue, turn_id))
 
     def _ask(self, command: Command[T], timeout: float | None = None) -> Coroutine[Any, Any, T]:
-        self._engine.check_open()
+        self._engine.check_open(to_write=getattr(command, "needs", "viewer") != "viewer")
         return self._caller.ask(None if isinstance(command, operations.Query) else self.id, command, timeout)
 
 

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from datetime import UTC, datetime
 from typing import Any, get_args
 
 from turnkeeper.models.errors import MAX_SECONDS, InvalidArgument, TooLarge
@@ -48,6 +49,29 @@ def check_seconds(name: str, value: object, *, positive: bool = False, most: flo
         raise InvalidArgument(f"{name} must be a number of seconds, from zero to {years}")
     if positive and value == 0:
         raise InvalidArgument(f"{name} must be more than zero seconds")
+
+
+def check_timing(delay: float | None, at: datetime | None, debounce: float | None, when_busy: str) -> float | None:
+    """`at`, in seconds since the epoch."""
+    if debounce is not None:
+        check_seconds("debounce", debounce)
+        if when_busy != "collect":
+            raise InvalidArgument("debounce goes only with when_busy='collect'")
+    if delay is None and at is None:
+        return None
+    if when_busy not in ("queue", "collect"):
+        raise InvalidArgument("a message with delay or at goes only with when_busy='queue' or 'collect'")
+    if at is None:
+        check_seconds("delay", delay, most=100 * MAX_SECONDS)
+        return None
+    if delay is not None:
+        raise InvalidArgument("give delay or at, and not both")
+    check_type("at", at, datetime)
+    if at.utcoffset() is None:
+        raise InvalidArgument("at must have a time zone, as datetime.now(UTC) does")
+    if at.year > 8000:
+        raise InvalidArgument("at is too far in the future")
+    return max(0.0, (at - datetime.fromtimestamp(0, UTC)).total_seconds())
 
 
 def check_principal(principal: Principal) -> None:

@@ -17,6 +17,10 @@ class Limits(Record, frozen=True, kw_only=True):
     """One transcript entry, one request, or the text streamed since the last assistant entry."""
     running_turns: int | None = None
     """Turns that run at once on this host."""
+    running_per_user: int | None = None
+    """Turns that run at once on this host in one user's sessions."""
+    scheduled: int = 100
+    """Messages that wait for their time, per session."""
     retries: int = 5
     """How often one turn may raise `RetryLater`."""
     follow_ups: int = 8
@@ -37,6 +41,12 @@ class Limits(Record, frozen=True, kw_only=True):
     """How long a steering offer may go unanswered before its row is released."""
     request_timeout: float = 1800.0
     """When an unanswered approval or question expires."""
+    stall_timeout: float | None = 3600.0
+    """How long a turn may show no sign of life before it is cancelled and fails, not counting a wait for a person."""
+    turn_timeout: float | None = None
+    """How long a turn may work before it is cancelled and fails. Waiting for a person does not count."""
+    result_timeout: float | None = 60.0
+    """How long `on_result` may take before it is cancelled and tried again, with twice the time."""
     lock_timeout: float | None = None
     """How long to wait for another host to let go of a SQLite file, or of a PostgreSQL store that needs an upgrade.
 
@@ -50,10 +60,14 @@ class Limits(Record, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         for name in ("queue", "draft_bytes", "entry_bytes", "requests", "pending_calls", "pending_sessions"):
             check_count(f"Limits.{name}", getattr(self, name), least=1)
-        for name in ("retries", "follow_ups"):
+        for name in ("retries", "follow_ups", "scheduled"):
             check_count(f"Limits.{name}", getattr(self, name))
-        if self.running_turns is not None:
-            check_count("Limits.running_turns", self.running_turns, least=1)
+        for name in ("running_turns", "running_per_user"):
+            if getattr(self, name) is not None:
+                check_count(f"Limits.{name}", getattr(self, name), least=1)
+        for name in ("stall_timeout", "turn_timeout", "result_timeout"):
+            if getattr(self, name) is not None:
+                check_seconds(f"Limits.{name}", getattr(self, name), positive=True)
         if self.lock_timeout is not None:
             check_seconds("Limits.lock_timeout", self.lock_timeout)
         for name in ("grace", "abort_grace"):

@@ -21,7 +21,9 @@ CancelReason = Literal["retracted", "stopped", "damaged"]
 TurnKind = Literal["prompt", "plan", "compact"]
 TurnStatus = Literal["pending", "running", "completed", "stopped", "aborted", "failed", "interrupted"]
 EntryRole = Literal["user", "assistant", "tool_call", "tool_result", "summary"]
-HoldReason = Literal["paused", "backoff", "stopped", "failing", "restart", "plan", "capacity", "unavailable"]
+HoldReason = Literal[
+    "paused", "backoff", "stopped", "failing", "restart", "waiting", "plan", "debounce", "capacity", "unavailable"
+]
 RequestKind = Literal["tool", "question", "plan"]
 RequestState = Literal["open", "approved", "denied", "answered", "expired", "cancelled"]
 SessionStatus = Literal["idle", "running", "held"]
@@ -32,6 +34,7 @@ Answer = str | list[str] | None
 """The answer to one question: an option or free text, several of them, or `None` for a skip."""
 
 UNKNOWN_RESULT = "The turn ended before this call returned, so its outcome is unknown. It may have run."
+DID_NOT_RUN = "This call did not run: the turn ended while it waited for a person."
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
@@ -105,6 +108,8 @@ class Message(Record, frozen=True):
     principal: Principal
     permission: Permission
     sender: str | None = None
+    due_at: datetime | None = None
+    """When it joins the queue, for as long as it is scheduled."""
 
 
 class Usage(Record, frozen=True):
@@ -196,7 +201,7 @@ class Entry(Record, frozen=True):
 
 
 class Hold(Record, frozen=True):
-    """Why a session starts no turn. `cause` is the error behind `failing` or `backoff`."""
+    """Why a session starts no turn. `until` is when that ends by itself, and `cause` is the error behind it."""
 
     reason: HoldReason
     until: datetime | None = None

@@ -89,7 +89,7 @@ class SessionRow(msgspec.Struct, array_like=True, gc=False):
     hold_until: Time | None = None
     hold_cause: str | None = None
     restart_held: bool = False
-    blocked: Literal[Blocked, "plan"] | None = None
+    blocked: Literal[Blocked, "plan", "waiting", "debounce"] | None = None
     failures: int = 0
     """Failed or interrupted turns since the last completed one."""
     queue_length: int = 0
@@ -114,6 +114,11 @@ class SessionRow(msgspec.Struct, array_like=True, gc=False):
     filling: str | None = None
     """The token of the fork or import that is under way."""
     erasing: bool = False
+    scheduled: int = 0
+    wake_at: Time | None = None
+    """The earliest of its stored deadlines."""
+    mend_attempts: int = 0
+    """`failing` holds since the last completed turn."""
     damage: tuple[Damage, ...] = ()
 
     @property
@@ -147,9 +152,9 @@ class SessionRow(msgspec.Struct, array_like=True, gc=False):
             return Hold("paused")
         if self.hold:
             return Hold(self.hold, moment(self.hold_until), self.hold_cause)
-        if self.restart_held:
+        if self.restart_held and self.blocked != "waiting":
             return Hold("restart")
-        return Hold(self.blocked) if self.blocked else None
+        return Hold(self.blocked, moment(self.hold_until)) if self.blocked else None
 
     def info(self) -> SessionInfo:
         hold = self.shown_hold()
@@ -208,6 +213,10 @@ class MessageRow(_Row, frozen=True):
     place: int | None = None
     finished_at: Time | None = None
     """When it was executed or cancelled."""
+    due_at: Time | None = None
+    debounce: float | None = None
+    traceparent: str | None = None
+    """The span that submitted it."""
 
     def message(self, draft: Draft) -> Message:
         reason = self.reason if self.state == "cancelled" and self.reason != "missed" else None
@@ -224,6 +233,7 @@ class MessageRow(_Row, frozen=True):
             principal=self.principal,
             permission=self.permission,
             sender=self.sender,
+            due_at=moment(self.due_at),
         )
 
 
@@ -250,7 +260,7 @@ class TurnRow(_Row, frozen=True):
     retries: int = 0
     proven: bool = False
     """The provider-request proof: the present start has called `take()`."""
-    ending: Literal["stopped", "aborted"] | None = None
+    ending: Literal["stopped", "aborted", "failed"] | None = None
     aborting: bool = False
     open_calls: tuple[str | None, ...] = ()
     reply_place: int | None = None
@@ -263,6 +273,11 @@ class TurnRow(_Row, frozen=True):
     usage: Usage | None = None
     partial: bool = False
     """Whether the entry at `reply_place` is."""
+    resumable: bool = False
+    yielded: bool = False
+    """It gave way to a close, or its request expired while nobody ran it. So it waits as a queue does."""
+    waiting_calls: tuple[str, ...] = ()
+    """Calls that have asked a person, and of which nothing has run."""
 
     @property
     def run(self) -> str:
@@ -291,6 +306,8 @@ class TurnRow(_Row, frozen=True):
             return replace(turn, reply_place=row.place, partial=row.partial, first_place=self.first_place or row.place)
         if row.role == "tool_call":
             return replace(turn, open_calls=(*self.open_calls, row.call_id))
+        if row.role == "tool_result" and row.call_id in self.waiting_calls:
+            turn = replace(turn, waiting_calls=tuple(id for id in self.waiting_calls if id != row.call_id))
         if row.role == "tool_result" and row.call_id in self.open_calls:
             at = self.open_calls.index(row.call_id)
             return replace(turn, open_calls=self.open_calls[:at] + self.open_calls[at + 1 :])

@@ -52,6 +52,7 @@ class Snapshot(Record, frozen=True):
     settings: Settings = Settings()
     cursor: str = ""
     parts: tuple[Part, ...] = ()
+    scheduled: tuple[Message, ...] = ()
 
     def apply(self, event: Event) -> "Snapshot":
         """The snapshot after `event`."""
@@ -69,8 +70,11 @@ class Snapshot(Record, frozen=True):
                 return {"parts": tuple(Part(*key, text) for key, text in texts.items())}
             case "message":
                 message = Message.from_dict(data)
+                waits, later = message.state == "accepted", message.due_at is not None
+                scheduled = _filed(self.scheduled, message, keep=waits and later)
                 return {
-                    "queue": _filed(self.queue, message, keep=message.state == "accepted"),
+                    "queue": _filed(self.queue, message, keep=waits and not later),
+                    "scheduled": tuple(sorted(scheduled, key=lambda each: each.due_at)),
                     "sending": _filed(self.sending, message, keep=message.state == "handed_off"),
                     "entries": tuple(replace(e, message=message) if e.id == message.id else e for e in self.entries),
                 }

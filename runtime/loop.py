@@ -10,6 +10,34 @@ from typing import Any
 
 from turnkeeper.models.log import log_failure
 
+BEAT_EVERY = 0.5
+BLOCKED_AFTER = 2.0
+
+
+class LoopWatch:
+    """Tells from any thread whether an event loop still turns."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._beat_at = loop.time()
+        self._watching = True
+        loop.call_soon_threadsafe(self._beat)
+
+    def problem(self) -> str | None:
+        if self._loop.is_closed():
+            return "the agents' event loop has ended; close this host, and open one in a loop that lasts"
+        if (silent := self._loop.time() - self._beat_at) > BLOCKED_AFTER:
+            return f"the agents' event loop has not turned for {silent:.0f} s; an agent or on_result may block it"
+        return None
+
+    def stop(self) -> None:
+        self._watching = False
+
+    def _beat(self) -> None:
+        self._beat_at = self._loop.time()
+        if self._watching:
+            self._loop.call_later(BEAT_EVERY, self._beat)
+
 
 class LoopBridge:
     """Runs callbacks on `loop` in order, waking it once for a whole burst."""

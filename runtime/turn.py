@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
 from typing import Any
 
 from msgspec.structs import replace
@@ -38,6 +39,10 @@ class Turn:
         """Who opened the turn: the author of its first message, or whoever retried, regenerated or approved."""
         self.metadata = EMPTY if start.metadata is None else frozen(start.metadata)
         """The session's metadata, as it was when this start began."""
+        self.resumable = False
+        """Set it before the first `take()` if the agent can go on from `history()`. Then a deploy does not cut it."""
+        self.waiting_calls = list(start.waiting_calls)
+        """The `tool_call` entries that an earlier start left waiting for a person. Repeat each to get its answer."""
         self.steerable = True
         """Set it to `False` to refuse steering."""
         self._inputs = list(start.inputs)
@@ -72,10 +77,11 @@ class Turn:
             data: JSON that is stored on that input's transcript entries in the same commit, to say where it went.
 
         Raises:
-            TurnStopped: The turn is stopping or over. Let it propagate.
+            TurnStopped: The turn is stopping or over, or it is resumable and the next host goes on with it.
+                Let it propagate.
         """
         seen = len(self._inputs)
-        take = protocol.Take(self._run, seen, bool(self.steerable), data)
+        take = protocol.Take(self._run, seen, bool(self.steerable), data, bool(self.resumable))
         unseen = await (self._call(take) if data is None else self._checked(take))
         self._check_not_over()
         fresh = unseen[len(self._inputs) - seen :]  # a concurrent `take` may have returned some already
@@ -267,13 +273,23 @@ class Turn:
         """
         return await self._checked(protocol.Credential(self._run, provider))
 
-    async def submit(self, draft: str | Draft, *, id: str | None = None, session_id: str | None = None) -> Message:
+    async def submit(
+        self,
+        draft: str | Draft,
+        *,
+        id: str | None = None,
+        session_id: str | None = None,
+        delay: float | None = None,
+        at: datetime | None = None,
+    ) -> Message:
         """Queue a follow-up as the principal `extension`.
 
         Args:
             draft: Its text, or a `Draft`.
             id: Makes a repeat harmless, as for `Session.submit`.
             session_id: Another session, which the host's `allow_follow_up` must permit.
+            delay: Seconds until it joins the queue.
+            at: When it joins the queue. It must have a time zone.
 
         Raises:
             Forbidden: The host does not allow that session.
@@ -281,7 +297,7 @@ class Turn:
             TooLarge: Agents have used the `Limits.follow_ups` that one message allows.
         """
         checked = check_draft(draft, self._limits.draft_bytes)
-        return await self._checked(protocol.FollowUp(self._run, checked, id, session_id))
+        return await self._checked(protocol.FollowUp(self._run, checked, id, session_id, delay, at))
 
     def _checked(self, call: TurnCall[T]) -> "asyncio.Future[T]":
         return self._call(check_turn_call(call, self._limits))

@@ -8,6 +8,10 @@ class RestartBudget:
         self._policy = policy
         self._spent: list[float] = []
 
+    def room_in(self, now: float) -> float | None:
+        """How long until a budget that is used up has room again, if it ever will."""
+        return self._spent[0] + self._policy.window - now if self._spent else None
+
     def spend(self, now: float) -> float | None:
         """The delay before the next start, or `None` if the budget is used up."""
         policy = self._policy

@@ -35,7 +35,6 @@ class Dispatcher:
     """
 
     clock = staticmethod(time.monotonic)
-    now = staticmethod(time.time)
 
     def __init__(self, name: str) -> None:
         self.on_failure: Callable[[BaseException], None] = partial(log_failure, f"a task of the {name} thread failed")
@@ -47,6 +46,9 @@ class Dispatcher:
         self._running = True
         # A daemon, so that a host that was never closed does not keep the interpreter alive.
         self._thread = threading.Thread(target=self._run, name=f"turnkeeper-{name}", daemon=True)
+
+    def now(self) -> float:
+        return time.time()
 
     def start(self) -> "Dispatcher":
         try:

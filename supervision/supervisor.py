@@ -13,7 +13,7 @@ from turnkeeper.models.log import log_failure
 from turnkeeper.models.records import ChildStatus
 from turnkeeper.supervision.actor import Actor, Mail, OnCrash
 from turnkeeper.supervision.budget import RestartBudget
-from turnkeeper.supervision.dispatcher import Dispatcher
+from turnkeeper.supervision.dispatcher import Dispatcher, Timer
 
 
 class Child(Protocol):
@@ -51,19 +51,23 @@ class StopRestarting(Mail, frozen=True): ...
 class _Restart(Mail, frozen=True): ...
 
 
+class _Mend(Mail, frozen=True): ...
+
+
 class _Died(Mail, frozen=True):
     generation: int
     error: BaseException
 
 
-SupervisorMail = Open | Revive | StopRestarting | _Restart | _Died
+SupervisorMail = Open | Revive | StopRestarting | _Restart | _Mend | _Died
 
 
 class SupervisorActor(Actor[SupervisorMail], Generic[C]):
     """Give it a dispatcher of its own, because starting and closing a child may block. The child stops with it.
 
     `start` returns a ready child or raises. It is given the function that the child calls, on any thread,
-    when it dies. `report` gets every change of status, with the child while one runs.
+    when it dies. `report` gets every change of status, with the child while one runs. If it `mends`, a failed
+    child is tried again when its budget has room, unless no restart would cure it.
     """
 
     def __init__(
@@ -75,6 +79,7 @@ class SupervisorActor(Actor[SupervisorMail], Generic[C]):
         start: Callable[[OnCrash], C],
         is_unrecoverable: Callable[[BaseException], bool],
         report: Callable[[ChildStatus, C | None], None],
+        mends: bool = False,
     ) -> None:
         super().__init__(dispatcher)
         self._child: C | None = None
@@ -82,6 +87,8 @@ class SupervisorActor(Actor[SupervisorMail], Generic[C]):
         self._start = start
         self._is_unrecoverable = is_unrecoverable
         self._report = report
+        self._mends = mends
+        self._mend_timer = Timer()
         self._budget = RestartBudget(policy)
         self._status = ChildStatus(name, "restarting")
         self._generation = 0
@@ -98,6 +105,7 @@ class SupervisorActor(Actor[SupervisorMail], Generic[C]):
             case Revive(done):
                 try:
                     if self._status.state == "failed":
+                        self._mend_timer.cancel()
                         self._budget = RestartBudget(self._policy)
                         self._restart()
                 finally:
@@ -106,6 +114,8 @@ class SupervisorActor(Actor[SupervisorMail], Generic[C]):
                 self._shutting_down = True
             case _Restart():
                 self._restart()
+            case _Mend():
+                self._plan_restart()
             case _Died(generation, error) if generation == self._generation:
                 self._died(error)
 
@@ -143,12 +153,19 @@ class SupervisorActor(Actor[SupervisorMail], Generic[C]):
     def _died(self, error: BaseException) -> None:
         self._generation += 1  # a second report of the same death must not spend the budget again
         hopeless = self._shutting_down or self._is_unrecoverable(error)
-        delay = None if hopeless else self._budget.spend(self.dispatcher.clock())
+        soon = not hopeless and self._plan_restart()
         cause = storable(str(error)) if isinstance(error, TurnkeeperError) else describe(error)
-        self._change(state="failed" if delay is None else "restarting", pid=None, error=cause)
-        if delay is not None:
-            self.later(delay, _Restart())
+        self._change(state="restarting" if soon else "failed", pid=None, error=cause)
         self.on_stop()  # a child is never replaced while anything of it lives
+
+    def _plan_restart(self) -> bool:
+        """Whether the budget has room for one now."""
+        now = self.dispatcher.clock()
+        if (delay := self._budget.spend(now)) is not None:
+            self._mend_timer = self.later(delay, _Restart())
+        elif self._mends and (wait := self._budget.room_in(now)) is not None:
+            self._mend_timer = self.later(wait, _Mend())
+        return delay is not None
 
     def _change(self, child: C | None = None, **changes: object) -> None:
         self._status = replace(self._status, **changes)

@@ -13,6 +13,7 @@ from turnkeeper.actors.session.reply_stream import ReplyStream
 from turnkeeper.actors.status import StatusBoard
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.limits import Limits
+from turnkeeper.models.log import log_warning
 from turnkeeper.models.messages import Reply
 from turnkeeper.models.messages.commands import Refresh
 from turnkeeper.models.messages.notices import Committed, Notice, Presence, PresenceListener, Streamed
@@ -119,6 +120,8 @@ class Cluster:
         self.ref.tell(_Heard(notices))
 
     def troubled(self, problem: str | None) -> None:
+        if problem:
+            log_warning(problem)
         self._board.note("cluster", problem)
 
 

@@ -3,6 +3,8 @@
 from collections import deque
 from typing import Any
 
+from msgspec.structs import replace
+
 from turnkeeper.actors.mail import Answered, ChildChanged, Job
 from turnkeeper.actors.status import StatusBoard
 from turnkeeper.models.errors import StoreAway, StoreBusy, StoreError
@@ -15,6 +17,7 @@ from turnkeeper.supervision.dispatcher import Dispatcher
 BATCH_BYTES = 4 * 1024 * 1024
 BATCH_OPERATIONS = 1024
 TRY_AGAIN_AFTER = 0.1
+LONGEST_PAUSE = 1.0
 
 
 class Batch(Mail, frozen=True):
@@ -100,7 +103,9 @@ class BatcherActor(Actor[BatcherMail]):
                     job.call.abandon(outcome)
                 self.later(TRY_AGAIN_AFTER, job)
             elif isinstance(outcome, StoreBusy):
-                self.later(TRY_AGAIN_AFTER, job)
+                self.later(
+                    min(TRY_AGAIN_AFTER * 2**job.tries, LONGEST_PAUSE), replace(job, tries=min(job.tries + 1, 9))
+                )
             elif job.reply_to:
                 job.reply_to.tell(Answered(job.operation, outcome))
             elif job.call:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from turnkeeper.actors import mail
 from turnkeeper.actors.mail import Call, Job
 from turnkeeper.actors.router.calls import ExpireCalls, PendingCalls, TimeOut
-from turnkeeper.actors.router.health import Health
+from turnkeeper.actors.router.health import CloseStage, Health
 from turnkeeper.actors.router.load_throttle import LoadThrottle
 from turnkeeper.actors.session.actor import SessionActor, SessionMail, Wiring
 from turnkeeper.actors.status import StatusBoard
@@ -30,9 +30,9 @@ class Withdraw(Mail, frozen=True):
 
 
 class Close(Mail, frozen=True):
-    """Refuse callers and start nothing new. When the grace is over, running turns are settled as lost."""
+    """Refuse callers and start nothing new. Then have resumable turns give way, and then settle the rest as lost."""
 
-    grace_is_over: bool = False
+    stage: CloseStage = "begun"
 
 
 class Drain(Mail, frozen=True):
@@ -103,8 +103,8 @@ class RouterActor(Actor[RouterMail]):
                 if failure := self._health.failures.get("core"):
                     self._drop_sessions(Unavailable(failure))
                 self._broadcast(self._health.conditions())
-            case Close(grace_is_over):
-                self._health.close(grace_is_over=grace_is_over)
+            case Close(stage):
+                self._health.close(stage)
                 self._busy = set(self._sessions)
                 self._broadcast(self._health.conditions())
             case mail.Busy(id, busy):

@@ -1,10 +1,14 @@
 """Adds up what the router hears of the children, the lease and the close into what each session must know."""
 
+from typing import Literal
+
 from msgspec.structs import replace
 
 from turnkeeper.actors.mail import ChildChanged, Conditions, Runtime, Standing
 from turnkeeper.actors.status import trouble
 from turnkeeper.models.rules import Environment
+
+CloseStage = Literal["begun", "handing over", "grace over"]
 
 
 class Health:
@@ -29,9 +33,10 @@ class Health:
             self._outages["sidecar"] = "" if news.ref else f"the sidecar died: {status.error}"
         self.env = replace(self.env, failure=next(iter(self.failures.values()), None))
 
-    def close(self, *, grace_is_over: bool) -> None:
-        self.env = replace(self.env, closing=True)
-        self._outages["close"] = "the host was closed during the turn" if grace_is_over else ""
+    def close(self, stage: CloseStage) -> None:
+        self.env = replace(self.env, closing=True, handing_over=self.env.handing_over or stage != "begun")
+        if stage == "grace over":
+            self._outages["close"] = "the host was closed during the turn"
 
     def conditions(self) -> Conditions:
         outage = next(filter(None, self._outages.values()), "")

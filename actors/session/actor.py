@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any, cast
 
 from turnkeeper.actors import mail
+from turnkeeper.actors.alarm import WakeAt
 from turnkeeper.actors.cluster.actor import Cluster
 from turnkeeper.actors.delivery import AbortRun, Deliver, DeliveryActor, NewRun, RuntimeLost
 from turnkeeper.actors.mail import Answered, Call, Conditions, Job
@@ -22,7 +23,7 @@ from turnkeeper.models.messages.commands import Checkpoint, Erase, Refresh, Stop
 from turnkeeper.models.messages.notices import Streamed
 from turnkeeper.models.messages.operations import Load, Operation, Query
 from turnkeeper.models.messages.protocol import Append, Emit, Renew
-from turnkeeper.models.rows import Blocked, SessionRow
+from turnkeeper.models.rows import Blocked, SessionRow, TurnRow
 from turnkeeper.models.rules import Decision, Missing, Pending, State, decide
 from turnkeeper.models.rules.permissions import has_role
 from turnkeeper.supervision.actor import Actor, Crash, Killed, Mail, Ref
@@ -40,6 +41,7 @@ class Wiring:
     dispatcher: Dispatcher
     batcher: Ref[Job]
     capacity: Ref[AskForSlot | SlotUse] | None
+    alarm: Ref[WakeAt]
     cluster: Cluster
     host_feed: Feed
     new_run: NewRun
@@ -94,6 +96,7 @@ class SessionActor(Actor[SessionMail]):
         self._stream = wiring.cluster.reply_stream()
         self._checkpoint_timer = self._deadline_timer = self._snapshot_timer = Timer()
         self._deadline: float | None = None
+        self._working = False  # its turn runs here, and waits for no person and no slot
         self._delivery = DeliveryActor.start(wiring.dispatcher, self.ref, router, wiring.new_run, self._env.limits)
         wiring.cluster.follow(id, self.ref, "")
 
@@ -151,7 +154,7 @@ class SessionActor(Actor[SessionMail]):
             reporting = self._env.reports_results and session.turns_reported < session.turns_ended
             if reporting or session.blocked in ("capacity", "unavailable"):
                 return False
-        return not (self._is_busy() or self._deadline is not None or self._subscribers.present)
+        return not (self._is_busy() or self._subscribers.present)
 
     def _adjust_to(self, conditions: Conditions) -> None:
         self._conditions, self._env = conditions, conditions.env
@@ -238,12 +241,16 @@ class SessionActor(Actor[SessionMail]):
         try:
             while not call.done:
                 if self._stale and await self._reload(call):
-                    return None
+                    return
                 # A commit proves that the state was current. On a shared store, an answer without one needs a read.
                 doubtful = shared and call.reply is not None and call is not self._read_for
                 try:
                     decision = self._decide(call, recalled)
-                    if self._wiring.capacity and _starts_a_run(decision) and not await self._ask_for_slot():
+                    if (
+                        self._wiring.capacity
+                        and _starts_a_run(decision)
+                        and not await self._ask_for_slot(decision.state)
+                    ):
                         decision = self._decide(call, recalled, full=True)
                 except Missing as missing:
                     recalled[missing.query] = await self._ask_store(missing.query)
@@ -253,7 +260,7 @@ class SessionActor(Actor[SessionMail]):
                     self._stale = doubtful
                     if not doubtful:
                         call.answer(error.with_traceback(None))
-                        return None
+                        return
                     continue
                 used = len(self._stream.tail)
                 if decision.change:
@@ -262,7 +269,10 @@ class SessionActor(Actor[SessionMail]):
                     self._stale = doubtful and type(decision.reply) is not Pending
                 if not self._stale:
                     self._apply(decision, used)
-                    return await self._answer(call, decision)
+                    await self._answer(call, decision)
+                    if self._needs_its_slot_back() and await self._ask_for_slot(decision.state):
+                        self._deliver(decision.state, has_slot=True)
+                    return
                 self._note_slot_use()
         except StoreError as error:
             self._refused(call, error)
@@ -284,9 +294,9 @@ class SessionActor(Actor[SessionMail]):
             raise outcome
         return cast(T, outcome)
 
-    async def _ask_for_slot(self) -> bool:
+    async def _ask_for_slot(self, state: State) -> bool:
         assert self._wiring.capacity
-        self._wiring.capacity.tell(AskForSlot(self.ref))
+        self._wiring.capacity.tell(AskForSlot(self.ref, state.session.user))
         return bool(await _next_answer())
 
     async def _reload(self, call: Call) -> bool:
@@ -360,10 +370,13 @@ class SessionActor(Actor[SessionMail]):
     def _follow(self, before: State, state: State) -> None:
         """Bring the agent, the waiters, the timer and the host's slots in line with `state`."""
         session = state.session
+        turn = state.running()
         if state.turn is not before.turn or state.offering is not before.offering or before.orphaned:
-            # A run that was found in the store has been started before, and must never be again.
-            mine = session.owner == self._env.epoch and not state.orphaned
-            self._delivery.tell(Deliver(state, state.running() if mine else None, self._conditions.runtime))
+            self._deliver(state, has_slot=self._working or not (turn and before.running(turn.run)))
+        elif state.requests is not before.requests:
+            self._deliver(state, has_slot=self._working)
+        if session.wake_at != before.session.wake_at and session.wake_at is not None:
+            self._wiring.alarm.tell(WakeAt(session.wake_at))
         self._waiters.fail_if_stalled(state, self._env)
         if self._wiring.capacity:
             self._note_slot_use()
@@ -380,10 +393,26 @@ class SessionActor(Actor[SessionMail]):
             if deadline is not None:
                 self._deadline_timer = self.later(deadline - self.dispatcher.now(), Call(self.id, Tick()))
 
+    def _own_turn(self) -> TurnRow | None:
+        """A run that was found in the store has been started before, and must never be again."""
+        state = self._state
+        return state.running() if state and state.session.owner == self._env.epoch and not state.orphaned else None
+
+    def _deliver(self, state: State, *, has_slot: bool) -> None:
+        """A turn gives up its slot while it waits for a person, and gets the answer once it has one again."""
+        turn, waits = self._own_turn(), bool(state.requests) and state.waits_for_a_person
+        self._working = turn is not None and not waits and bool(has_slot or turn.ending or not self._wiring.capacity)
+        if self._waiters.have_answers and (self._working or waits or turn is None):
+            self._line.extendleft(self._waiters.release())
+        self._delivery.tell(Deliver(state, turn, self._conditions.runtime, self._working))
+
+    def _needs_its_slot_back(self) -> bool:
+        state = self._state
+        return bool(not self._working and state and self._own_turn() and not state.waits_for_a_person)
+
     def _note_slot_use(self) -> None:
         if self._wiring.capacity and self._state:
             session = self._state.session
-            mine = session.owner == self._env.epoch
-            self._wiring.capacity.tell(
-                SlotUse(self.ref, mine and session.running, mine and session.blocked == "capacity")
-            )
+            waiting = session.owner == self._env.epoch and session.blocked == "capacity"
+            use = SlotUse(self.ref, session.user, self._working, waiting or self._needs_its_slot_back())
+            self._wiring.capacity.tell(use)

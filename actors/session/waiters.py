@@ -21,9 +21,14 @@ class Waiters:
         self._on_message: _Parked = {}
         self._on_request: _Parked = {}
         self._on_erased: _Parked = {}
+        self._settled: list[tuple[Call, RequestRow]] = []
         self._parked = {"message": self._on_message, "request": self._on_request, "erased": self._on_erased}
         self._recent: dict[str, Result] = {}
         self.recent = self._recent.get
+
+    @property
+    def have_answers(self) -> bool:
+        return bool(self._settled)
 
     def park(self, call: Call, pending: Pending) -> None:
         call.park(self._parked[pending.on].setdefault(pending.id, {}))
@@ -61,7 +66,16 @@ class Waiters:
         if self._on_request:
             for row in rows:
                 if isinstance(row, RequestRow) and row.request.state != "open":
-                    _answer(self._on_request, row.id, outcome_for_agent(row.request))
+                    self._settled += [(call, row) for call in self._on_request.pop(row.id, ())]
+
+    def release(self) -> list[Call]:
+        """Give the agent the answers that have come. Returns the calls that must ask the rules for theirs."""
+        settled, self._settled = self._settled, []
+        for call, row in settled:
+            call.park(None)
+            if not row.live:
+                call.answer(outcome_for_agent(row.request))
+        return [call for call, _ in settled if not call.done]
 
     def catch_up(self, before: State, after: State, loaded: Loaded) -> None:
         """As `show`, for what other hosts have stored."""

@@ -23,9 +23,9 @@ from turnkeeper.models.ids import new_id
 from turnkeeper.models.limits import Limits, RestartPolicy
 from turnkeeper.models.log import load_logger, log_failure
 from turnkeeper.models.messages import T
-from turnkeeper.models.records import ChildStatus
+from turnkeeper.models.records import ChildStatus, HostStatus
 from turnkeeper.models.rules import Environment
-from turnkeeper.runtime.loop import LoopBridge
+from turnkeeper.runtime.loop import LoopBridge, LoopWatch
 from turnkeeper.runtime.runner import Runner, check_async_function
 from turnkeeper.runtime.sidecar import Sidecar
 from turnkeeper.runtime.turn import Agent
@@ -86,13 +86,20 @@ class Engine:
         self._pid = os.getpid()
         self.phase = "new"
 
-    def check_open(self) -> None:
+    def status(self) -> HostStatus:
+        status = self.system.board.status()
+        more = (self._loop_watch.problem(), self._results.problem() if self._results else None)
+        return HostStatus(status.children, (*status.problems, *filter(None, more)))
+
+    def check_open(self, *, to_write: bool = False) -> None:
         if self.inherited:
             raise Unsupported("this host was inherited through fork; open a new one in the child process")
         if self.phase != "open":
             raise HostClosed(
                 "the host is not open yet; use `async with`" if self.phase == "new" else "the host is closed"
             )
+        if to_write and self._bridge.loop.is_closed():
+            raise Unavailable(self._loop_watch.problem())
 
     @property
     def inherited(self) -> bool:
@@ -102,7 +109,7 @@ class Engine:
         """Make the parts that run on the bridge's loop. This starts nothing."""
         if self.phase != "new":
             raise HostClosed("a host opens only once; make a new one")
-        self._bridge = bridge
+        self._bridge, self._loop_watch = bridge, LoopWatch(bridge.loop)
         location = cast("SharedLocation", self.location)
         join = partial(location.presence, self.limits.lease) if location.shared else None
         self.system = ActorSystem(
@@ -111,7 +118,7 @@ class Engine:
         caller = LoopCaller(self.system, bridge)
         self.services.bind(caller, bridge)
         if self._on_result is not None:
-            self._results = ResultPoster(self._on_result, caller)
+            self._results = ResultPoster(self._on_result, caller, self.limits.result_timeout)
         self.phase = "open"  # recovered turns start during `open`, and their agents may call the host
 
     def open(self) -> "Future[None]":
@@ -226,13 +233,20 @@ class Engine:
     def _end(self) -> None:
         with self._lock:
             self.phase = "closed"
+            self._loop_watch.stop()
             self._lifecycle.stop()
 
     def _on_loop(self, work: Coroutine[Any, Any, None], expected: float) -> None:
         """Wait for `work`, but not for ever: an agent may be blocking the loop."""
+        if self._bridge.loop.is_closed():
+            work.close()
+            return
+        deadline = self._lifecycle.clock() + expected + self.limits.call_timeout
         try:
             done = asyncio.run_coroutine_threadsafe(work, self._bridge.loop)
-            self._lifecycle.wait(done, expected + self.limits.call_timeout)
+            while not (self._lifecycle.wait(done, 0.1) or self._loop_watch.problem()):
+                if self._lifecycle.clock() > deadline:
+                    break
             done.result(0)
         except Exception as error:  # the rest of the host must still be closed
             log_failure("the agents' event loop did not finish closing", error)

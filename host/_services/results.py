@@ -16,16 +16,30 @@ FIRST_DELAY = 0.1
 MAX_DELAY = 30.0
 
 
+class _TimedOut(Exception):
+    pass
+
+
 class ResultPoster:
     """Runs on the agents' loop, with one task for each session that is owed a call."""
 
-    def __init__(self, on_result: OnResult, caller: LoopCaller) -> None:
+    def __init__(self, on_result: OnResult, caller: LoopCaller, timeout: float | None) -> None:
+        self._timeout = timeout
+        self._failing: dict[str, str] = {}
         self._on_result = on_result
         self._caller = caller
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._woken: set[str] = set()
         self._closing = asyncio.Event()
         self._may_call = True
+
+    def problem(self) -> str | None:
+        """Safe on any thread."""
+        if failing := self._failing.copy():
+            session_id, how = next(iter(failing.items()))
+            others = f" and {len(failing) - 1} more" if len(failing) > 1 else ""
+            return f"on_result {how} for session {session_id!r}{others}, and is being tried again"
+        return None
 
     def wake(self, session_id: str) -> None:
         self._woken.add(session_id)
@@ -44,16 +58,19 @@ class ResultPoster:
             await asyncio.wait(tasks, timeout=1)
 
     async def _post_all(self, session_id: str) -> None:
-        delay, posted = FIRST_DELAY, None
+        delay, posted, timeout = FIRST_DELAY, None, self._timeout
         try:
             while session_id in self._woken:
                 self._woken.discard(session_id)
                 try:
                     # `posted` outlives a failure to store it, so that the result is not posted again.
                     while (turn_id := await self._caller.ask(session_id, Reported(posted))) and self._may_call:
-                        await self._post(await self._caller.read(ReadTurnResult(session_id, turn_id)))
-                        delay, posted = FIRST_DELAY, turn_id
-                except Exception:
+                        await self._post(await self._caller.read(ReadTurnResult(session_id, turn_id)), timeout)
+                        delay, posted, timeout = FIRST_DELAY, turn_id, self._timeout
+                        self._failing.pop(session_id, None)
+                except Exception as error:
+                    if timeout and isinstance(error, _TimedOut):
+                        timeout *= 2
                     try:
                         await asyncio.wait_for(self._closing.wait(), delay)
                     except TimeoutError:
@@ -63,15 +80,19 @@ class ResultPoster:
                         return
         finally:
             del self._tasks[session_id]
+            self._failing.pop(session_id, None)
 
-    async def _post(self, result: Result) -> None:
+    async def _post(self, result: Result, timeout: float | None) -> None:
+        limit = asyncio.timeout(timeout)
         try:
-            await self._on_result(result)
+            async with limit:
+                await self._on_result(result)
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
             task = asyncio.current_task()
             if task and task.cancelling():
                 raise
-            log_failure(f"on_result failed for session {result.session_id!r}, and will be called again", error)
-            raise TurnkeeperError from None
+            how = self._failing[result.session_id] = f"took over {timeout:g} s" if limit.expired() else "failed"
+            log_failure(f"on_result {how} for session {result.session_id!r}, and will be called again", error)
+            raise (_TimedOut if limit.expired() else TurnkeeperError) from None

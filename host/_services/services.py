@@ -14,6 +14,7 @@ from turnkeeper._services.launch import Launcher
 from turnkeeper._services.run import ServedRun
 from turnkeeper._services.tools import ToolCalls, tools_by_name
 from turnkeeper.actors.mail import Call
+from turnkeeper.models.checks import check_timing
 from turnkeeper.models.errors import Forbidden, InvalidArgument, TurnStopped, Unavailable
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.log import log_failure
@@ -153,6 +154,8 @@ class Services:
             # Each sibling counts as a hop too, which bounds the whole tree and not only its depth.
             hops=turn.hops + len(run.follow_ups) + 1,
             run=call.run if target == sender else None,
+            delay=call.delay,
+            at=check_timing(call.delay, call.at, None, "queue"),
         )
         message = await self._caller.ask(target, submit, expires=False)
         run.follow_ups.add((target, message.id))

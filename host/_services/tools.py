@@ -54,7 +54,8 @@ class ToolCalls:
         async with run.tool_slots:
             run.check_going()
             _, turn = await self._ask(run, Inspect(call.run))
-            if not turn.proven:  # such a turn is started again after a crash, so its tools would run twice
+            if not (turn.proven or call.call_id in turn.waiting_calls):
+                # Such a turn is started again after a crash, so its tools would run twice
                 raise Conflict("not_taken", "call turn.take() before the first turn.call()")
             call_id = call.call_id or f"call_{new_id()}"
             await self._ask(run, Append(call.run, "tool_call", call.name, call.args, call_id))
@@ -75,6 +76,7 @@ class ToolCalls:
         context = ToolContext(start.session_id, start.turn_id, call_id, start.launch.project, principal=start.principal)
         arguments = tool.bind(call.args, context)
         await self._authorize(run, tool, call, call_id)
+        run.tools_running += 1
         try:
             returned = await self._callbacks.run(tool.function, tool.timeout, **arguments)
         except Raised as raised:
@@ -85,6 +87,8 @@ class ToolCalls:
             raise ToolFailed("timeout", late) from None
         finally:
             context.cancelled.set()
+            run.tools_running -= 1
+            run.signs_of_life += 1
         try:
             result, limit = as_json(returned), self._limits.entry_bytes
             check_size("it", json_size("it", result, limit), limit, "entry_bytes")

@@ -48,6 +48,9 @@ class Submit(CallerCommand[Message], frozen=True):
     run: str | None = None
     """The run that must still be going, for a follow-up to its own session."""
     replacing: str | None = None
+    delay: float | None = None
+    at: float | None = None
+    debounce: float | None = None
 
 
 class SendNow(CallerCommand[Message], frozen=True):
@@ -169,6 +172,13 @@ class Refresh(Tick, frozen=True):
 
 class Checkpoint(Command[None], frozen=True):
     """Store the text that was streamed since the last checkpoint."""
+
+
+class Overdue(Command[None], frozen=True):
+    """Cancel the run, and fail its turn with this cause."""
+
+    run: str
+    cause: str
 
 
 class Inspect(Command[tuple[SessionRow, TurnRow]], frozen=True):

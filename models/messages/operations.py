@@ -186,6 +186,14 @@ class ListOrphans(Query[list[str]], frozen=True):
     """The sessions whose unfinished work no living host answers for."""
 
 
+class ListDeadlines(Query[list[tuple[float, str]]], frozen=True):
+    """Each session's earliest stored deadline, with its id, in their order."""
+
+    after: float
+    after_id: str
+    limit: int
+
+
 class Barrier(Query[None], frozen=True):
     """Answered once all that was asked of the store before it has been."""
 

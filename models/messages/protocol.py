@@ -5,6 +5,7 @@ start or another turn can be told apart and refused.
 """
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -54,6 +55,7 @@ class Start(Order, frozen=True):
     tools: tuple[ToolSpec, ...] = ()
     principal: Principal = OWNER
     metadata: Any = None
+    waiting_calls: tuple[Entry, ...] = ()
 
 
 class Offer(Order, frozen=True):
@@ -103,6 +105,7 @@ class Take(TurnCall[list[Message]], frozen=True):
     seen: int
     steerable: bool = True
     data: Any = None
+    resumable: bool = False
 
 
 class Emit(TurnNotice, frozen=True):
@@ -198,6 +201,8 @@ class FollowUp(TurnCall[Message], frozen=True):
     draft: Draft
     id: str | None = None
     session_id: str | None = None
+    delay: float | None = None
+    at: datetime | None = None
 
 
 ORDERS: tuple[type[Order], ...] = (Start, Offer, Steering, Stop, Abort)

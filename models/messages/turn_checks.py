@@ -15,6 +15,7 @@ from turnkeeper.models.checks import (
     check_id,
     check_seconds,
     check_size,
+    check_timing,
     check_type,
     check_usage,
     json_size,
@@ -71,6 +72,7 @@ def check_turn_call(call: C, limits: Limits) -> C:
             check_id("provider", call.provider)
         case protocol.FollowUp():
             check_draft(call.draft, limits.draft_bytes)
+            check_timing(call.delay, call.at, None, "queue")
     for name in ("id", "session_id", "call_id"):
         if (id := getattr(call, name, None)) is not None:
             check_id(name, id)

@@ -18,15 +18,29 @@ between the new state and what is running, which the delivery actor works out.
 from collections.abc import Callable
 from typing import Any
 
+from turnkeeper.models.errors import TurnStopped
 from turnkeeper.models.messages import Command, T, commands, protocol
-from turnkeeper.models.rules import agent, bulk, control, damage, past, queue, requests, settlement, steering, turns
+from turnkeeper.models.rules import (
+    agent,
+    bulk,
+    control,
+    damage,
+    past,
+    queue,
+    requests,
+    schedule,
+    settlement,
+    steering,
+    turns,
+)
 from turnkeeper.models.rules.decision import Decision, Environment, Later, Missing, Pending
 from turnkeeper.models.rules.permissions import authorize
 from turnkeeper.models.rules.state import State
 
 __all__ = ["Decision", "Environment", "Missing", "Pending", "State", "decide"]
 
-Rule = Callable[[Decision, Any], T | Later[T] | Pending]
+Rule = Callable[[Decision, Any], T | Later[T] | Pending | TurnStopped]
+"""An error that is returned, and not raised, is the answer to a command that still changes something."""
 _RULES: dict[type, Rule[Any]] = {}
 
 
@@ -56,6 +70,7 @@ _rule(commands.Fill, bulk.fill)
 _rule(commands.AbandonFill, bulk.abandon_fill)
 _rule(commands.AnswerRequest, queue.answer)
 _rule(commands.Reported, settlement.reported)
+_rule(commands.Overdue, control.overdue)
 _rule(commands.Checkpoint, agent.checkpoint)
 _rule(commands.Inspect, agent.inspect)
 _rule(commands.Tick, lambda decision, command: None)
@@ -86,6 +101,8 @@ def decide(decision: Decision, command: object) -> Decision:
         bulk.refuse_meanwhile(decision, command)
     if decision.state.requests:
         requests.expire(decision)
+    if decision.state.scheduled:
+        schedule.join_due(decision)
     turns.end_backoff(decision)
     reply = _RULES[type(command)](decision, command)
     writes = isinstance(command, commands.CallerCommand) and command.needs != "viewer"

@@ -2,24 +2,29 @@
 
 from msgspec.structs import replace
 
-from turnkeeper.models.errors import InvalidArgument
+from turnkeeper.models.errors import InvalidArgument, TurnStopped
 from turnkeeper.models.messages.commands import Checkpoint, Inspect
 from turnkeeper.models.messages.protocol import Append, End, Take
-from turnkeeper.models.records import Entry, Message
+from turnkeeper.models.records import DID_NOT_RUN, Entry, Message
 from turnkeeper.models.rows import ChunkRow, SessionRow, TurnRow
-from turnkeeper.models.rules import views
+from turnkeeper.models.rules import views, waiting
 from turnkeeper.models.rules.decision import Decision
 from turnkeeper.models.rules.settlement import settle
 from turnkeeper.models.rules.steering import reserve
 
 
-def take(decision: Decision, call: Take) -> list[Message]:
+def take(decision: Decision, call: Take) -> list[Message] | TurnStopped:
     state = decision.state
     turn = decision.own_turn(call.run)
+    if not turn.proven and turn.resumable != call.resumable:
+        turn = replace(turn, resumable=call.resumable)
+    if turn.yielded or (turn.resumable and decision.env.handing_over):
+        decision.put_turn(replace(turn, yielded=True))
+        return TurnStopped("the host is closing, and the next one goes on with this turn; return from the agent")
     # A steerable take accepts every offer at once, so that clicks made together arrive together.
     while call.steerable and state.queue and (reserved := reserve(decision)):
         decision.hand_off(reserved, turn, steering=True)
-    if state.sending or not turn.proven:
+    if state.sending or state.missed or not turn.proven:
         for row in (*state.missed.values(), *state.sending.values()):
             place = decision.append(turn, "user", data=call.data, id=row.id).place
             at = row.finished_at or decision.now
@@ -29,11 +34,18 @@ def take(decision: Decision, call: Take) -> list[Message]:
 
 
 def append(decision: Decision, call: Append) -> Entry:
-    turn = decision.own_turn(call.run, stopping_too=True)
+    state, turn = decision.state, decision.own_turn(call.run, stopping_too=True)
     if call.role == "summary" and turn.kind != "compact" and not call.mid_turn:
         raise InvalidArgument("only a compact turn may record a summary; start one with Session.compact()")
     if call.role == "summary" and turn.open_calls:
         raise InvalidArgument("record each tool_result before the summary, or the history would begin with one")
+    if call.role == "tool_call" and (earlier := waiting.repeated_call(decision, turn, call.call_id)):
+        if earlier.text == call.text and waiting.same_json(earlier.data, call.data):
+            return earlier.entry(decision.session)
+        turn = turn.with_entry(decision.append(turn, "tool_result", DID_NOT_RUN, call_id=call.call_id))
+        waiting.forget_call(decision, call.call_id)
+    elif call.role == "tool_result" and state.requests:
+        waiting.forget_call(decision, call.call_id)
     reasoning = decision.close_parts(call.role, call.call_id).get("reasoning")
     row = decision.append(
         turn,
@@ -48,7 +60,7 @@ def append(decision: Decision, call: Append) -> Entry:
     if (grown := turn.with_entry(row)) is not turn:
         decision.put_turn(grown)
     if call.role == "assistant":
-        decision.state.texts += (call.text,)
+        state.texts += (call.text,)
     elif call.role == "summary":
         decision.session.history_from = row.place
     return row.entry(decision.session)

@@ -38,7 +38,7 @@ def delete(decision: Decision, command: Delete) -> Pending | None:
 
 def prune(decision: Decision, command: Prune) -> bool | Pending:
     session = decision.session
-    if session.updated_at is None or session.updated_at >= command.idle_since or session.owner:
+    if session.updated_at is None or session.updated_at >= command.idle_since or session.owner or session.scheduled:
         return False
     return command.user in (None, session.user) and (delete(decision, Delete(command.principal)) or True)
 

@@ -5,14 +5,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from turnkeeper.models.errors import Busy
-from turnkeeper.models.messages.commands import Compact, Configure, Pause, Resume, StopTurn
+from turnkeeper.models.messages.commands import Compact, Configure, Overdue, Pause, Resume, StopTurn
 from turnkeeper.models.records import OWNER, Message, Settings, TurnInfo
 from turnkeeper.models.rows import TurnRow
 from turnkeeper.models.rules.decision import Decision, Later
 from turnkeeper.models.rules.permissions import stricter, within
-from turnkeeper.models.rules.requests import close_request
 from turnkeeper.models.rules.settlement import settle
 from turnkeeper.models.rules.turns import as_it_stands, open_turn
+from turnkeeper.models.rules.waiting import close_request, settle_request
 
 
 def stop_turn(decision: Decision, command: StopTurn) -> list[Message]:
@@ -39,12 +39,23 @@ def stop_turn(decision: Decision, command: StopTurn) -> list[Message]:
     return cancelled
 
 
+def overdue(decision: Decision, command: Overdue) -> None:
+    if (turn := decision.state.running(command.run)) and not turn.aborting:
+        if not turn.ending:
+            turn = replace(turn, ending="failed", error=command.cause)
+        request_end(decision, turn, abort=True)
+
+
 def request_end(decision: Decision, turn: TurnRow, *, abort: bool) -> None:
     """Record why the turn will end. An abort after a stop cancels the agent, but the first cause stands."""
     ending = turn.ending or ("aborted" if abort else "stopped")
     turn = decision.put_turn(replace(turn, ending=ending, aborting=turn.aborting or abort))
     for row in list(decision.state.requests.values()):
-        if row.request.turn_id == turn.id and row.request.state == "open":
+        if row.request.turn_id != turn.id:
+            continue
+        if row.request.state == "open" and row.request.kind != "plan" and turn.status == "running" and not abort:
+            settle_request(decision, row, replace(row.request, state="denied"))  # the agent goes on with that answer
+        elif row.request.state == "open" or row.request.kind != "plan":
             close_request(decision, row, "denied")
     if turn.status == "pending":
         settle(decision, turn, "lost")

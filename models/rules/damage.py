@@ -6,8 +6,8 @@ from turnkeeper.models.errors import StoreError
 from turnkeeper.models.messages.commands import Delete
 from turnkeeper.models.rows import DAMAGED_TURN, TurnRow
 from turnkeeper.models.rules.decision import Decision
-from turnkeeper.models.rules.requests import close_request
 from turnkeeper.models.rules.settlement import settle
+from turnkeeper.models.rules.waiting import close_request
 
 
 def set_aside(decision: Decision, command: object) -> None:
@@ -17,7 +17,7 @@ def set_aside(decision: Decision, command: object) -> None:
     state.damaged = False
     # The other columns are flags and counts that must be free to change.
     session.damage = tuple(each for each in session.damage if each.column == "settings")
-    for row in (*state.queue.values(), *state.sending.values()):
+    for row in (*state.queue.values(), *state.sending.values(), *state.scheduled.values()):
         if row.damage:
             decision.cancel(row, "damaged")
     for asked in list(state.requests.values()):

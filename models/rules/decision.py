@@ -46,6 +46,8 @@ class Environment(msgspec.Struct):
     shared: bool = False
     """Whether other hosts write to the store."""
     closing: bool = False
+    handing_over: bool = False
+    """Half of the close's grace has passed, so resumable turns give way at their next step."""
     failure: str | None = None
     """Why a child has failed, while one has."""
 
@@ -108,6 +110,10 @@ class Decision:
             raise Missing(query)
         return cast(T, self._recalled[query])
 
+    def written(self, kind: type, id: str) -> Row | None:
+        """A turn or a request that this decision has changed."""
+        return self._rows.get((kind, id))
+
     def find(self, id: str) -> tuple[MessageRow, Draft] | None:
         """The message with this id, live or not."""
         if row := self.state.live(id):
@@ -147,6 +153,11 @@ class Decision:
         """Store `row`, and file it under its state."""
         state, id = self.state, row.id
         self._rows[id] = row
+        if row.due_at is not None or id in state.scheduled:
+            state.scheduled = state.scheduled | {id: row}
+            if row.due_at is not None and row.state == "accepted":
+                return row
+            del state.scheduled[id]
         if row.state == "accepted":
             state.queue[id] = row
             return row
@@ -199,6 +210,10 @@ class Decision:
         fields.setdefault("created_at", self.now)
         row = EntryRow(session.id, place, id or session.entry_id(place), role, turn.id, text, **fields)
         self.put(place, row, len(text))
+        if row.call_id is not None and turn.ended_at is None and role in ("tool_call", "tool_result"):
+            self.state.calls = self.state.calls | {row.call_id: row}
+            if role == "tool_result":
+                del self.state.calls[row.call_id]
         return row
 
     def hand_off(self, row: MessageRow, turn: TurnRow, *, steering: bool) -> None:
@@ -275,6 +290,7 @@ class Decision:
             self.results += (Result(session.id, (message,), had_it[0] if had_it else None, None),)
 
         session.queue_length = len(state.queue)
+        session.scheduled, session.wake_at = len(state.scheduled), state.stored_deadline()
         session.running = state.turn is not None and state.turn.status == "running"
         if state.requests is not self.before.requests:
             session.open_requests = sum(row.request.state == "open" for row in state.requests.values())

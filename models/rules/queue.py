@@ -32,7 +32,10 @@ def submit(decision: Decision, command: Submit) -> Message | Later[Message]:
 
     if command.replacing is not None:
         rewind_to(decision, command.replacing, command.principal)
-    _check_room(decision, command)
+    due_at = command.at if command.delay is None else round(decision.now + command.delay, 6)
+    if due_at is not None and due_at <= decision.now:
+        due_at = None
+    _check_room(decision, command, scheduled=due_at is not None)
     decision.put_draft(command.id, command.draft)
     row = MessageRow(
         session_id=session.id,
@@ -45,9 +48,11 @@ def submit(decision: Decision, command: Submit) -> Message | Later[Message]:
         collect=command.when_busy == "collect",
         sender=command.sender,
         hops=command.hops,
+        due_at=due_at,
+        debounce=command.debounce,
     )
     decision.put_message(row)
-    if from_person:
+    if from_person and due_at is None:
         decision.lift_holds(command.principal)
     if command.when_busy in ("steer", "interrupt"):
         _promote(decision, row, command.principal)
@@ -72,7 +77,7 @@ def answer(decision: Decision, command: AnswerRequest) -> Request:
     return request
 
 
-def _check_room(decision: Decision, command: Submit) -> None:
+def _check_room(decision: Decision, command: Submit, *, scheduled: bool) -> None:
     state, session, limits = decision.state, decision.session, decision.env.limits
     if command.when_busy == "reject":
         shown = session.shown_hold()
@@ -84,7 +89,11 @@ def _check_room(decision: Decision, command: Submit) -> None:
     waiting = len(state.queue)
     for row in state.sending.values():
         waiting += row.steering
-    if waiting >= limits.queue:
+    if scheduled:
+        # Those that fell due in a full queue still count, or the queue would have no bound.
+        if len(state.scheduled) + max(0, waiting - limits.queue) >= limits.scheduled:
+            raise QueueFull(f"{limits.scheduled} messages are already scheduled; cancel one, or raise Limits.scheduled")
+    elif waiting >= limits.queue:
         raise QueueFull(f"{waiting} messages already wait; cancel one, try later, or raise Limits.queue")
     if command.hops > limits.follow_ups:
         raise TooLarge(
@@ -103,7 +112,9 @@ def send_now(decision: Decision, command: SendNow) -> Later[Message]:
 
 
 def _promote(decision: Decision, row: MessageRow, by: Principal) -> None:
-    decision.put_message(replace(row, promoted_by=by, promoted_at=decision.now, position=decision.next_position()))
+    decision.put_message(
+        replace(row, promoted_by=by, promoted_at=decision.now, position=decision.next_position(), due_at=None)
+    )
     decision.state.sort_queue()
 
 
@@ -154,7 +165,8 @@ def wait(decision: Decision, command: Wait) -> Pending | None:
         return None
     if error := stalled(decision.session, decision.env):
         raise error
-    if command.id in decision.state.queue and has_role(command.principal, "controller"):
+    restored = command.id in decision.state.queue or (decision.state.turn and decision.state.turn.yielded)
+    if restored and command.id not in decision.state.scheduled and has_role(command.principal, "controller"):
         decision.session.restart_held = False
     return Pending("message", command.id)
 

@@ -1,17 +1,20 @@
 """Approvals, questions and plans: what an agent asks for, and how it is answered."""
 
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
 from turnkeeper.models.errors import Conflict, Forbidden, InvalidArgument, NotFound, Unavailable
+from turnkeeper.models.messages import T
 from turnkeeper.models.messages.commands import AnswerRequest
 from turnkeeper.models.messages.operations import FindRequest
 from turnkeeper.models.messages.protocol import Approve, Ask, Propose
 from turnkeeper.models.records import Answer, Approval, Permission, Question, Request, RequestKind, RequestState
 from turnkeeper.models.rows import RequestRow, SessionRow, TurnRow, moment
+from turnkeeper.models.rules import waiting
 from turnkeeper.models.rules.decision import Decision, Pending
 from turnkeeper.models.rules.permissions import authorize, covers, stricter, within
+from turnkeeper.models.rules.waiting import close_request
 
 
 def planning(session: SessionRow, turn: TurnRow) -> bool:
@@ -21,25 +24,39 @@ def planning(session: SessionRow, turn: TurnRow) -> bool:
 
 def approve(decision: Decision, call: Approve) -> Approval | Pending:
     turn = decision.own_turn(call.run, stopping_too=True)
+    stored = waiting.stored_request(decision, call.call_id, tool=call.tool, args=call.args, effect=call.effect)
     if call.effect != "read" and planning(decision.session, turn):
+        if stored:
+            close_request(decision, stored, "denied")
         return Approval(False)
+    if stored:
+        return _stored_answer(
+            decision, turn, stored, Approval(stored.request.state == "approved", stored.request.reason)
+        )
     if covers(turn.permission, call.effect) or call.tool in decision.session.settings.allowed_tools:
+        waiting.may_run(decision, turn, call.call_id)
         return Approval(True)
     if turn.ending:
         return Approval(False)
-    request = _open(
-        decision, turn, "tool", call.timeout, tool=call.tool, args=call.args, effect=call.effect, call_id=call.call_id
-    )
-    return Pending("request", request.id)
+    asked = {"tool": call.tool, "args": call.args, "effect": call.effect, "call_id": call.call_id}
+    return Pending("request", _open(decision, turn, "tool", call.timeout, **asked).id)
 
 
 def ask(decision: Decision, call: Ask) -> list[Answer] | Pending:
     turn = decision.own_turn(call.run, stopping_too=True)
+    if stored := waiting.stored_request(decision, call.call_id, questions=call.questions):
+        return _stored_answer(decision, turn, stored, _answers(stored.request))
     if turn.ending:
         return [None] * len(call.questions)
-    return Pending(
-        "request", _open(decision, turn, "question", call.timeout, questions=call.questions, call_id=call.call_id).id
-    )
+    request = _open(decision, turn, "question", call.timeout, questions=call.questions, call_id=call.call_id)
+    return Pending("request", request.id)
+
+
+def _stored_answer(decision: Decision, turn: TurnRow, row: RequestRow, answer: T) -> T | Pending:
+    if row.request.state == "open":
+        return Pending("request", row.id)
+    waiting.hand_over(decision, turn, row)
+    return answer
 
 
 def propose(decision: Decision, call: Propose) -> Request:
@@ -60,6 +77,8 @@ def _open(decision: Decision, turn: TurnRow, kind: RequestKind, timeout: float |
     expires_at = None if kind == "plan" else moment(decision.now + timeout)
     request = Request(f"{session.key}-r{decision.next_position():06}", kind, turn.id, expires_at=expires_at, **asked)
     decision.put_request(RequestRow(session.id, request.id, request))
+    if request.call_id is not None and request.call_id not in turn.waiting_calls:
+        decision.put_turn(replace(turn, waiting_calls=(*turn.waiting_calls, request.call_id)))
     return request
 
 
@@ -85,15 +104,10 @@ def answer(decision: Decision, command: AnswerRequest) -> Request:
         raise Forbidden("the session is now in 'plan' mode, where only read tools are approved")
     state: RequestState = "answered" if request.kind == "question" else "approved" if given else "denied"
     request = replace(request, state=state, answer=given, answered_by=by.id, reason=command.reason)
-    decision.put_request(
-        replace(
-            row,
-            request=request,
-            live=permission is not None,
-            permission=permission,
-            principal=by if permission else None,
-        )
-    )
+    if request.kind == "plan":
+        decision.put_request(replace(row, request=request, live=given, permission=permission, principal=by))
+    else:
+        waiting.settle_request(decision, row, request)
     if command.remember:
         _remember(decision, request, by.id)
     return request
@@ -107,14 +121,14 @@ def _remember(decision: Decision, request: Request, by: str) -> None:
             replace(session.public_settings(), allowed_tools=(*session.settings.allowed_tools, request.tool))
         )
     for row in list(decision.state.requests.values()):
-        if row.request.tool == request.tool and turn and not planning(session, turn):
+        if row.request.tool == request.tool and row.request.state == "open" and turn and not planning(session, turn):
             approved = replace(row.request, state="approved", answer=True, answered_by=by)
-            decision.put_request(replace(row, request=approved, live=False))
+            waiting.settle_request(decision, row, approved)
 
 
 def _settled(decision: Decision, id: str) -> RequestRow:
-    if expired := decision.before.requests.get(id):
-        return replace(expired, request=replace(expired.request, state="expired"))
+    if closed := decision.written(RequestRow, id):
+        return cast(RequestRow, closed)
     row: RequestRow | None = decision.recall(FindRequest(decision.session.id, id))
     if row is None:
         raise NotFound(f"session {decision.session.id!r} has no request {id!r}")
@@ -164,16 +178,17 @@ def _check_choice(number: int, question: Question, given: object) -> None:
 
 def expire(decision: Decision) -> None:
     for row in list(decision.state.requests.values()):
-        if row.request.expires_at and row.request.expires_at.timestamp() <= decision.now:
-            close_request(decision, row, "expired")
-
-
-def close_request(decision: Decision, row: RequestRow, state: RequestState) -> None:
-    decision.put_request(replace(row, request=replace(row.request, state=state), live=False))
+        request = row.request
+        if request.state == "open" and request.expires_at and request.expires_at.timestamp() <= decision.now:
+            waiting.settle_request(decision, row, replace(request, state="expired"))
 
 
 def outcome_for_agent(request: Request) -> Approval | list[Answer]:
     """What `approve` or `ask` returns for a settled request."""
     if request.kind != "question":
         return Approval(request.state == "approved", request.reason)
+    return _answers(request)
+
+
+def _answers(request: Request) -> list[Answer]:
     return list(request.answer or [None] * len(request.questions))

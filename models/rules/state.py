@@ -34,6 +34,10 @@ class State(msgspec.Struct, gc=False):
     """What the open turn has taken or answers again, in order."""
     missed: dict[str, MessageRow] = {}
     """Executed by a `take()` whose answer no agent received. The open turn's next one gives them first."""
+    scheduled: dict[str, MessageRow] = {}
+    """Accepted, and not yet due. Replaced on write."""
+    calls: dict[str | None, EntryRow] = {}
+    """The entries of the open turn's calls that have no result. Replaced on write."""
     drafts: dict[str, Draft] = {}
     requests: dict[str, RequestRow] = {}
     turn: TurnRow | None = None
@@ -66,12 +70,15 @@ class State(msgspec.Struct, gc=False):
                     state.last_turn = row
                 case ChunkRow():
                     state.chunks += (row,)
+                case EntryRow(role="tool_call"):
+                    state.calls[row.call_id] = row
                 case EntryRow():
                     state.texts += (row.text,)
                 case RequestRow():
                     state.requests[row.id] = row
         by_position = sorted(messages.values(), key=lambda row: row.position)
-        state.queue = {row.id: row for row in by_position if row.state == "accepted"}
+        state.queue = {row.id: row for row in by_position if row.state == "accepted" and row.due_at is None}
+        state.scheduled = {row.id: row for row in by_position if row.state == "accepted" and row.due_at is not None}
         state.sending = {row.id: row for row in by_position if row.state == "handed_off"}
         for id in state.turn.inputs if state.turn else ():
             if taken := messages.get(id):
@@ -82,7 +89,7 @@ class State(msgspec.Struct, gc=False):
 
     def known(self) -> Known:
         session = self.session
-        messages = (*self.queue, *self.sending)
+        messages = (*self.queue, *self.sending, *self.scheduled)
         return Known(
             session.key, session.commit_id, session.entry_count, session.turns_ended, messages, (*self.requests,)
         )
@@ -103,13 +110,32 @@ class State(msgspec.Struct, gc=False):
     def has_work(self) -> bool:
         return bool(self.turn or self.queue or self.requests)
 
+    @property
+    def waits_for_a_person(self) -> bool:
+        """Whether the open turn has a request with no answer."""
+        return any(row.request.state == "open" and row.request.kind != "plan" for row in self.requests.values())
+
+    @property
+    def is_restorable(self) -> bool:
+        """Whether it has work that a `restart` hold applies to."""
+        return bool(self.queue or (self.turn and self.turn.yielded))
+
+    def in_order_of_time(self) -> list[MessageRow]:
+        return sorted(self.scheduled.values(), key=lambda row: (row.due_at, row.position))
+
     def sort_queue(self) -> None:
         rows = sorted(self.queue.values(), key=lambda row: (row.promoted_by is None, row.position))
         self.queue = {row.id: row for row in rows}
 
     def live(self, id: str) -> MessageRow | None:
         """The message with this id, unless it is cancelled or its turn has ended."""
-        return self.queue.get(id) or self.sending.get(id) or self.inputs.get(id) or self.missed.get(id)
+        return (
+            self.queue.get(id)
+            or self.sending.get(id)
+            or self.inputs.get(id)
+            or self.missed.get(id)
+            or self.scheduled.get(id)
+        )
 
     def message(self, row: MessageRow) -> Message:
         return row.message(self.drafts[row.id])
@@ -137,13 +163,19 @@ class State(msgspec.Struct, gc=False):
                 return row
         return None
 
+    def stored_deadline(self) -> float | None:
+        if not (self.requests or self.scheduled):
+            return self.session.hold_until
+        requests = (row.request for row in self.requests.values())
+        times = [each.expires_at.timestamp() for each in requests if each.expires_at and each.state == "open"]
+        return min(
+            filter(None, (*times, self.session.hold_until, *(row.due_at for row in self.scheduled.values()))),
+            default=None,
+        )
+
     def deadline(self) -> float | None:
         """When time alone next changes something."""
-        if not (self.requests or self.offering):
-            return self.session.hold_until
-        times = [row.request.expires_at.timestamp() for row in self.requests.values() if row.request.expires_at]
-        if self.session.hold_until is not None:
-            times.append(self.session.hold_until)
-        if self.offering and self.offering.retry_at is not None and self.offering.count < MAX_OFFERS:
-            times.append(self.offering.retry_at)
-        return min(times, default=None)
+        stored, offering = self.session.wake_at, self.offering
+        if offering and offering.retry_at is not None and offering.count < MAX_OFFERS:
+            return min(offering.retry_at, stored or offering.retry_at)
+        return stored

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from turnkeeper.models.records import OWNER, Permission, Principal, TurnInfo, TurnKind
 from turnkeeper.models.rows import MessageRow, TurnRow
-from turnkeeper.models.rules import steering
+from turnkeeper.models.rules import schedule, steering
 from turnkeeper.models.rules.decision import Decision, Later
 from turnkeeper.models.rules.permissions import stricter
 
@@ -16,7 +16,7 @@ def advance(decision: Decision) -> None:
     """Start or offer whatever can be."""
     state, session = decision.state, decision.session
     end_backoff(decision)
-    if not state.queue:
+    if session.restart_held and not state.is_restorable:
         session.restart_held = False
     if state.turn is None or state.turn.status == "pending":
         _start_next(decision)
@@ -33,13 +33,21 @@ def end_backoff(decision: Decision) -> None:
 def _start_next(decision: Decision) -> None:
     state, session, env = decision.state, decision.session, decision.env
     epoch = env.epoch
-    if env.closing and env.shared and not env.auto_resume and state.queue and session.owner == epoch:
+    if env.closing and env.shared and not env.auto_resume and state.is_restorable and session.owner == epoch:
         session.restart_held = True  # or a host that watches would run the queue before any takeover
     waiting = state.turn or (state.requests and state.plan("approved"))
-    if session.paused or session.hold or not (waiting or (state.queue and not session.restart_held)):
+    if session.restart_held and state.turn and state.turn.yielded:
+        waiting = None
+    if session.hold is None:
+        session.hold_until = None  # a debounce is worked out anew each time
+    if state.turn and state.requests and state.waits_for_a_person:
+        session.blocked = "waiting"
+    elif session.paused or session.hold or not (waiting or (state.queue and not session.restart_held)):
         session.blocked = None
     elif not waiting and state.requests:
         session.blocked = "plan"
+    elif not waiting and (quiet_at := schedule.quiet_at(decision)):
+        session.blocked, session.hold_until = "debounce", quiet_at
     elif session.owner not in (None, epoch) and _stays_with_its_owner(decision):
         session.blocked = session.blocked if session.blocked in ("capacity", "unavailable") else "unavailable"
     else:
@@ -67,6 +75,7 @@ def _start(decision: Decision, turn: TurnRow) -> None:
             starts=turn.starts + 1,
             unproven_starts=turn.unproven_starts + 1,
             proven=False,
+            yielded=False,
             started_at=turn.started_at or decision.now,
         )
     )

@@ -35,6 +35,7 @@ def snapshot(state: State, streamed: Iterable[Emit] = (), cursor: str = "") -> S
         requests=tuple(row.request for row in state.requests.values() if row.request.state == "open"),
         settings=state.session.public_settings(),
         cursor=cursor,
+        scheduled=tuple(map(state.message, state.in_order_of_time())),
     )
 
 
@@ -54,7 +55,8 @@ def events(before: State, after: State, rows: list[Row]) -> Iterator[tuple[Event
         if taken is None or before.message(taken) != message:
             yield "message", message
     order = {"queue": list(after.queue), "sending": list(after.sending)}
-    if order != {"queue": list(before.queue), "sending": list(before.sending)}:
+    # A client that knows nothing of scheduled messages has just put one in its queue, and this takes it out.
+    if order != {"queue": list(before.queue), "sending": list(before.sending)} or messages.keys() & after.scheduled:
         yield "queue", order
     for row in rows:
         if isinstance(row, EntryRow):

@@ -15,7 +15,7 @@ _ITS_TURN = "turn t WHERE t.session_id = m.session_id AND t.id = m.turn_id"
 _COULD_HAVE_MISSED_IT = "turn t WHERE t.session_id = e.session_id AND t.id = e.turn_id AND t.kind <> 'compact'"
 # Half of a session may be there while it is filled or erased.
 _WHOLE = "WHERE s NOT IN (SELECT id FROM session WHERE erasing OR filling IS NOT NULL)"
-_QUEUED = "message m WHERE m.session_id = s.id AND m.state = 'accepted'"
+_QUEUED = "message m WHERE m.session_id = s.id AND m.state = 'accepted' AND m.due_at IS NULL"
 
 # Each query finds the rows that break its rule, as (session, id).
 _INVARIANTS = {
@@ -49,7 +49,8 @@ _INVARIANTS = {
         OR entry_count <> (SELECT coalesce(max(place), 0) FROM entry e WHERE e.session_id = s.id)""",
     "an ended turn has a tool call with no result": """
         SELECT e.session_id, e.turn_id FROM entry e JOIN turn t ON t.session_id = e.session_id AND t.id = e.turn_id
-        WHERE t.status <> 'running' AND e.role IN ('tool_call', 'tool_result')
+        WHERE t.status <> 'running' AND (t.status <> 'pending' OR t.waiting_calls = '[]')
+        AND e.role IN ('tool_call', 'tool_result')
         GROUP BY e.session_id, e.turn_id, e.call_id
         HAVING sum(CASE e.role WHEN 'tool_call' THEN 1 ELSE -1 END) > 0""",
     "a turn's status does not match its end": """
@@ -69,6 +70,9 @@ _INVARIANTS = {
     "a session has work, but no running turn and no hold": """
         SELECT id, id FROM session WHERE (queue_length > 0 OR turns_opened > turns_ended)
         AND NOT (running OR paused OR restart_held OR hold IS NOT NULL OR blocked IS NOT NULL)""",
+    "a scheduled message would never be woken": """
+        SELECT s.id, m.id FROM message m JOIN session s ON s.id = m.session_id
+        WHERE m.state = 'accepted' AND m.due_at IS NOT NULL AND (s.wake_at IS NULL OR s.wake_at > m.due_at)""",
     "streamed text has outlived its turn": """
         SELECT DISTINCT s.id, s.id FROM chunk c JOIN session s ON s.id = c.session_id WHERE NOT s.running""",
     "two queued messages share a position": """

@@ -13,6 +13,7 @@ from turnkeeper.models.rows import (
     UNREADABLE,
     ChunkRow,
     Damage,
+    EntryRow,
     MessageRow,
     RequestRow,
     Row,
@@ -47,7 +48,7 @@ def load(connection: Connection, query: ops.Load) -> ops.Loaded:
 def _live_rows(connection: Connection, session: SessionRow) -> list[Row]:
     id = session.id
     live: list[Row] = [_turn(connection, id, session.turn_id(session.turns_ended))] if session.turns_ended else []
-    if session.owner is None or session.hidden:
+    if not (session.owner or session.scheduled) or session.hidden:
         return live
     messages = [decode_message(connection, each) for each in fetch(connection, statements.unfinished_messages, (id,))]
     if session.turns_opened > session.turns_ended:
@@ -55,6 +56,9 @@ def _live_rows(connection: Connection, session: SessionRow) -> list[Row]:
         messages += find_messages(connection, ops.FindMessages(id, turn.inputs))
         live += [turn, *rows(connection, ChunkRow, statements.chunks, id)]
         live += transcript.replies(connection, turn)
+        for call_id in (each for each in turn.open_calls if each in turn.waiting_calls):
+            first = turn.first_place or 1
+            live += rows(connection, EntryRow, statements.calls_with_id, id, first, session.entry_count, call_id)[-1:]
     live += [row for pair in messages for row in pair]
     return live + sorted(rows(connection, RequestRow, statements.live_requests, id), key=lambda r: (len(r.id), r.id))
 
@@ -152,6 +156,11 @@ def list_orphans(connection: Connection, query: ops.ListOrphans) -> list[str]:
     return [id for (id,) in fetch(connection, statements.orphaned_sessions) if isinstance(id, str)]
 
 
+def list_deadlines(connection: Connection, query: ops.ListDeadlines) -> list[tuple[float, str]]:
+    found = fetch(connection, statements.deadlines_after, (query.after, query.after_id, query.limit))
+    return [(at, id) for at, id in found if isinstance(at, float) and isinstance(id, str)]
+
+
 def list_commits(connection: Connection, query: ops.ListCommits) -> dict[str, str]:
     return {row.id: row.commit_id for row in session_rows(connection, query.ids)}
 
@@ -244,6 +253,7 @@ _READERS: dict[type, Callable[[Connection, Any], object]] = {
     ops.Shrink: lambda connection, query: connection.shrink(),
     ops.ListSessions: list_sessions,
     ops.ListOrphans: list_orphans,
+    ops.ListDeadlines: list_deadlines,
     ops.ListCommits: list_commits,
     ops.Barrier: lambda connection, query: None,
 }

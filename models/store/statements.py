@@ -20,7 +20,7 @@ def sessions_after(value: SQL, of_user: bool, recent: bool, finished_only: bool)
     if of_user:
         query = query.where(Session.user == value)
     if finished_only:
-        query = query.where(SQL('"owner" IS NULL'))
+        query = query.where(SQL('"owner" IS NULL AND "scheduled" = 0'))
     if not recent:
         return query.where(Session.id > value, SQL('"created_at" IS NOT NULL')).order_by(Session.id)
     before = Tuple(Session.updated_at, Session.id) < Tuple(value, value)
@@ -144,3 +144,13 @@ def last_place_but_replies(value: SQL) -> Any:
 
 def _entries_from_to(value: SQL) -> tuple[Any, ...]:
     return Entry.session_id == value, Entry.place >= value, Entry.place <= value
+
+
+def calls_with_id(value: SQL) -> Any:
+    return Entry.select().where(*_entries_from_to(value), Entry.role == SQL("'tool_call'"), Entry.call_id == value)
+
+
+def deadlines_after(value: SQL) -> Any:
+    after = Tuple(Session.wake_at, Session.id) > Tuple(value, value)
+    query = Session.select(Session.wake_at, Session.id).where(SQL('"wake_at" IS NOT NULL'), after)
+    return query.order_by(Session.wake_at, Session.id).limit(value)

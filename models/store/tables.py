@@ -59,6 +59,9 @@ class Session(Model):
     imported = BigIntegerField()
     filling = TextField(null=True)
     erasing = BooleanField()
+    scheduled = BigIntegerField()
+    wake_at = DoubleField(null=True)
+    mend_attempts = BigIntegerField()
 
 
 class InSession(Model):
@@ -96,6 +99,9 @@ class Message(InSession):
     handed_off_at = DoubleField(null=True)
     place = BigIntegerField(null=True)
     finished_at = DoubleField(null=True)
+    due_at = DoubleField(null=True)
+    debounce = DoubleField(null=True)
+    traceparent = TextField(null=True)
 
     class Meta:
         primary_key = CompositeKey("session_id", "id")
@@ -131,6 +137,9 @@ class Turn(InSession):
     started_at = DoubleField(null=True)
     usage = JsonText(null=True)
     partial = BooleanField()
+    resumable = BooleanField()
+    yielded = BooleanField()
+    waiting_calls = JsonText()
 
     class Meta:
         primary_key = CompositeKey("session_id", "id")
@@ -194,5 +203,6 @@ INDEXES = (
     'CREATE INDEX "session_recent" ON "session" ("updated_at", "id")',
     'CREATE INDEX "session_of_user" ON "session" ("user", "id") WHERE "user" IS NOT NULL',
     'CREATE INDEX "session_recent_of_user" ON "session" ("user", "updated_at", "id") WHERE "user" IS NOT NULL',
+    'CREATE INDEX "session_deadline" ON "session" ("wake_at", "id") WHERE "wake_at" IS NOT NULL',
     'CREATE INDEX "entry_summary" ON "entry" ("session_id", "place") WHERE "role" = \'summary\'',
 )

@@ -52,9 +52,6 @@ def require_store(connection: Connection, name: str) -> int:
     raise StoreError(f"{name} holds no store: no host has used it yet")
 
 
-require_latest = require_store  # the name that the PostgreSQL store imports
-
-
 def require_readable(connection: Connection, name: str) -> None:
     """For readers of its rows, who cannot migrate."""
     if (version := require_store(connection, name)) != latest_version():

@@ -1,4 +1,4 @@
-"""Conversations: times, users, usage, superseded entries, live parts, and sessions that are filled or erased in slices.
+"""Conversations and running unattended: times, users, usage, superseded entries, deadlines and resumable turns.
 
 What the first format did not store is filled in from its proofs.
 """
@@ -22,6 +22,14 @@ _NEW_COLUMNS: dict[str, dict[str, Field]] = {
         "imported": BigIntegerField(default=0),
         "filling": TextField(null=True),
         "erasing": BooleanField(default=False),
+        "scheduled": BigIntegerField(default=0),
+        "wake_at": DoubleField(null=True),
+        "mend_attempts": BigIntegerField(default=0),
+    },
+    "message": {
+        "due_at": DoubleField(null=True),
+        "debounce": DoubleField(null=True),
+        "traceparent": TextField(null=True),
     },
     "turn": {
         "principal": TextField(null=True),
@@ -29,6 +37,9 @@ _NEW_COLUMNS: dict[str, dict[str, Field]] = {
         "started_at": DoubleField(null=True),
         "usage": TextField(null=True),
         "partial": BooleanField(default=False),
+        "resumable": BooleanField(default=False),
+        "yielded": BooleanField(default=False),
+        "waiting_calls": TextField(default="[]"),
     },
     "entry": {"created_at": DoubleField(null=True), "reasoning": TextField(null=True), "usage": TextField(null=True)},
     "chunk": {"kind": TextField(default="text"), "call_id": TextField(null=True)},
@@ -81,6 +92,7 @@ def upgrade(schema: Schema) -> None:
     schema.create_index("session_recent", "session", ["updated_at", "id"])
     schema.create_index("session_of_user", "session", ["user", "id"], where=has_user)
     schema.create_index("session_recent_of_user", "session", ["user", "updated_at", "id"], where=has_user)
+    schema.create_index("session_deadline", "session", ["wake_at", "id"], where='"wake_at" IS NOT NULL')
     schema.create_index("entry_summary", "entry", ["session_id", "place"], where="\"role\" = 'summary'")
 
 

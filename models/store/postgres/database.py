@@ -8,7 +8,7 @@ import psycopg
 
 from turnkeeper.models.errors import StoreAway, StoreError, StoreLocked, StoreUnusable
 from turnkeeper.models.messages.notices import Presence, PresenceListener
-from turnkeeper.models.store.migrations import migrate, require_latest
+from turnkeeper.models.store.migrations import migrate, require_store
 from turnkeeper.models.store.postgres.address import Address
 from turnkeeper.models.store.postgres.connection import PostgresConnection
 from turnkeeper.models.store.postgres.presence import PostgresPresence
@@ -42,7 +42,7 @@ class PostgresDatabase:
         return self._open(self._migrate_in_turn, read_only=False)
 
     def connect_read_only(self) -> PostgresConnection:
-        return self._open(self._require_latest, read_only=True)
+        return self._open(self._require_store, read_only=True)
 
     def presence(self, lease: float, listener: PresenceListener) -> Presence:
         return PostgresPresence(self._address, lease, listener)
@@ -82,11 +82,11 @@ class PostgresDatabase:
                 connection.execute(f'CREATE SCHEMA "{self._address.schema}"')
             migrate(connection, self._described)
 
-    def _require_latest(self, connection: PostgresConnection) -> None:
+    def _require_store(self, connection: PostgresConnection) -> None:
         with connection.transaction(write=False):
             if not self._has_schema(connection):
                 connection.execute("SET LOCAL search_path = ''")  # or the temporary schema would stand in for it
-            require_latest(connection, self._described)
+            require_store(connection, self._described)
 
     def _has_schema(self, connection: PostgresConnection) -> bool:
         sql = "SELECT 1 FROM pg_namespace WHERE nspname = $1"

@@ -1,0 +1,43 @@
+"""Tells when a turn has stalled, or has worked for too long. Its clock stands still while the machine sleeps."""
+
+from math import inf
+
+from turnkeeper.models.limits import Limits
+
+LOOKS_PER_STALL = 8
+
+
+class Stopwatch:
+    """For one turn, over all its starts on this host. It runs only while the turn waits for no person and no slot."""
+
+    def __init__(self, limits: Limits, turn_id: str) -> None:
+        self.turn_id = turn_id
+        self._stall, self._most = limits.stall_timeout or inf, limits.turn_timeout or inf
+        self._worked = self._silent = 0.0
+        self._since: float | None = None
+        self._signs = -1
+
+    @property
+    def runs(self) -> bool:
+        return self._since is not None
+
+    def run(self, now: float) -> float:
+        """Start it, and return how long it may be until `look`."""
+        if self._since is None:
+            self._since, self._silent = now, 0.0
+        return min(self._stall / LOOKS_PER_STALL, self._most - self._worked)
+
+    def pause(self, now: float) -> None:
+        if self._since is not None:
+            self._worked, self._since = self._worked + now - self._since, None
+
+    def look(self, now: float, signs: int, tool_runs: bool) -> str | None:
+        """Why the turn is overdue, if it is. `signs` counts its signs of life."""
+        passed = 0.0 if self._since is None else now - self._since
+        self._silent = 0.0 if tool_runs or signs != self._signs else self._silent + passed
+        self._worked, self._since, self._signs = self._worked + passed, now, signs
+        if self._worked >= self._most:
+            return f"the turn worked for longer than {self._most:g} s; see Limits.turn_timeout"
+        if self._silent >= self._stall:
+            return f"the turn stalled: it showed no sign of life for {self._stall:g} s; see Limits.stall_timeout"
+        return None
