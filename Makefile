@@ -7,7 +7,7 @@ EDITABLE := --config-settings editable_mode=strict
 # The tests start hundreds of interpreters, each of which would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo chat test test-floors test-integrations test-postgres chaos bench docs lint format check-install venv clean
+.PHONY: demo chat test test-floors test-integrations test-postgres chaos simulate bench docs lint format check-install venv clean
 
 demo: .venv-demo/installed
 	@TURNKEEPER_CHAT_COMMAND='make chat' .venv-demo/bin/turnkeeper demo
@@ -31,6 +31,9 @@ test-postgres: venv
 
 chaos: venv
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+simulate: venv
+	$(BIN)/python -m tests.simulation $(ARGS)
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks $(ARGS)

@@ -10,9 +10,8 @@ from pathlib import Path
 
 import click
 
+from tests.chaos.report import show_findings
 from tests.chaos.storm import Storm
-
-EXAMPLES = 3
 
 
 @click.command()
@@ -42,12 +41,7 @@ def main(faults, seed, postgres, keep):
         audit = storm.run(faults, progress)
 
     breaches = audit.breaches()
-    show("Faults", {name.replace("_", " "): count for name, count in storm.faults.most_common()})
-    show("Work", audit.counts())
-    show("Breaches", {promise: len(details) for promise, details in breaches.items()})
-    for promise, details in breaches.items():
-        for detail in details[-EXAMPLES:]:
-            click.echo(f"{promise}: {detail}")
+    show_findings(storm.faults, audit.counts(), breaches)
     failed = any(breaches.values())
     click.echo(f"\nSeed {seed}: {'FAILED' if failed else 'every promise held'} after {storm.faults.total():,} faults.")
     if failed or keep:
@@ -55,12 +49,6 @@ def main(faults, seed, postgres, keep):
     else:
         shutil.rmtree(folder)
     sys.exit(failed)
-
-
-def show(title, counts):
-    click.echo(f"\n{title}")
-    for name, count in counts.items():
-        click.echo(f"{count:>9,}  {name}")
 
 
 main(prog_name="python -m tests.chaos")

@@ -49,8 +49,7 @@ class _Run:
         return f"{self.id}/{self.written}"
 
     async def go(self):
-        start = int(self.turn._run.rpartition(".")[2])
-        self.note("started", start=start, inputs=[message.id for message in self.turn.inputs])
+        self.note("started", start=self.turn.starts, inputs=[message.id for message in self.turn.inputs])
         try:
             await self.work()
         except asyncio.CancelledError:

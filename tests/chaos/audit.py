@@ -3,8 +3,11 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import groupby, pairwise
+from math import inf
 from operator import itemgetter
 from typing import Any
+
+from tests.chaos.clients import DOOMED
 
 
 @dataclass
@@ -37,11 +40,14 @@ class Audit:
     def __init__(self, notes, stored):
         self.stored = stored
         self.notes, self.calls, calls = defaultdict(list), defaultdict(list), {}
+        # A delete destroys the evidence, so the session that gets deleted is held to other tests.
+        self.doomed_notes, self.doomed_calls = defaultdict(list), defaultdict(list)
         for place, note in enumerate(notes):
-            self.notes[note["kind"]].append(note)
+            doomed = note.get("session") == DOOMED
+            (self.doomed_notes if doomed else self.notes)[note["kind"]].append(note)
             if note["kind"] == "called":
                 calls[note["call"]] = call = Call(*itemgetter("method", "session", "subject", "args")(note), place)
-                self.calls[call.method].append(call)
+                (self.doomed_calls if doomed else self.calls)[call.method].append(call)
             elif note["kind"] in ("returned", "raised"):
                 call = calls[note["call"]]
                 call.ended, call.outcome, call.value = place, note.get("error", "returned"), note.get("value")
@@ -72,6 +78,7 @@ class Audit:
             "changed by a refused call": self.uncaused(),
             "wrong answers": self.wrong_answers(),
             "rival or repeated writes": self.wrong_writes(),
+            "wrong deletes": self.wrong_deletes(),
             "unreported results": self.unreported(),
             "stuck": self.unfinished(),
             "orphans": [],
@@ -99,8 +106,9 @@ class Audit:
             "host tools run": len(self.notes["tool_ran"]),
             "plans run": len(self.notes["plan_ran"]),
             "compactions": sum(turn.kind == "compact" for turn in turns),
+            "sessions deleted": sum(call.returned for call in self.doomed_calls["delete"]),
             "calls in doubt": self.errors["OutcomeUnknown"] + self.errors["killed"],
-            "calls refused by a full disk": self.errors["StoreError"],
+            "calls refused by the store": self.errors["StoreError"],
         }
 
     def lost(self):
@@ -132,7 +140,8 @@ class Audit:
     def replayed(self):
         """Each start happens once, and none follows one that took input, unless that one asked for it."""
         started = self.notes["started"]
-        yield from (f"start {n} of {turn}" for turn, n in _repeats(map(itemgetter("turn", "start"), started)))
+        starts = map(itemgetter("turn", "start"), started + self.doomed_notes["started"])
+        yield from (f"start {n} of {turn}" for turn, n in _repeats(starts))
         final = {note["run"] for note in self.notes["took"]} - {note["run"] for note in self.notes["asked_to_retry"]}
         for note in started:
             turn = self.stored.turns.get(note["turn"])
@@ -207,6 +216,26 @@ class Audit:
         for id, note in self.given.items():
             if id in self.stored.messages and self.stored.messages[id].turn_id != note["turn"]:
                 yield f"{id} was given to a turn that does not hold it"
+
+    def wrong_deletes(self):
+        """A delete removes every message that came before it, for good, and none that came after."""
+        survivors, deletes = self.stored.survivors, self.doomed_calls["delete"]
+        tries = Counter(call.id for call in self.doomed_calls["submit"])  # an id is free again after a delete
+        submits = [call for call in self.doomed_calls["submit"] if call.returned and tries[call.id] == 1]
+        last_delete = max((call.began for call in deletes if call.returned), default=-1)
+        safe_from = min(
+            [
+                max((inf if call.in_doubt else call.ended for call in deletes), default=-1),
+                *(call.ended for call in submits if call.id in survivors),
+            ]
+        )
+        for call in submits:
+            if call.id in survivors and call.ended < last_delete:
+                yield f"{call.id} outlived a delete"
+            if call.id not in survivors and call.began > safe_from:
+                yield f"{call.id} is gone, though no delete came after it"
+        given = _repeats(note["id"] for note in self.doomed_notes["given"])
+        yield from (f"{id} was given twice" for id in given if tries[id] == 1)
 
     def unreported(self):
         first = {}

@@ -11,6 +11,8 @@ from turnkeeper import OWNER, OutcomeUnknown, Principal, Snapshot, TurnkeeperErr
 from turnkeeper.models.ids import new_id
 
 SESSIONS = [f"chat-{number}" for number in range(6)]
+DOOMED = "doomed"
+"""One more session, which clients also delete."""
 AUTHORS = [OWNER, OWNER, OWNER, Principal("ann", "approver", ceiling="accept_edits"), Principal("bot", paired=False)]
 
 
@@ -20,8 +22,10 @@ def author_of(id):
 
 
 class Client:
-    def __init__(self, host, note, seed):
-        self._host, self._note, self._random = host, note, random.Random(seed)
+    """To add a command, write a method that makes it through `_call`, and give it a weight."""
+
+    def __init__(self, host, note, seed, sleep=time.sleep):
+        self._host, self._note, self._random, self._sleep = host, note, random.Random(seed), sleep
         self._weights = {
             self.submit: 40,
             self.submit_again: 3,
@@ -36,11 +40,12 @@ class Client:
             self.pause: 0.3,
             self.compact: 4,
             self.configure: 1,
+            self.delete: 8,
         }
 
     def visit(self):
         """Look at one session, and act on a view that grows stale."""
-        self.session = self._random.choice(SESSIONS)
+        self.session = self._random.choice([*SESSIONS, DOOMED])
         try:
             self.view = self._host.session(self.session).snapshot()
         except TurnkeeperError:
@@ -48,7 +53,7 @@ class Client:
         for request in self.view.requests:
             self.answer(request)
         for action in self._random.choices(list(self._weights), list(self._weights.values()), k=3):
-            time.sleep(self._random.uniform(0, 0.02))
+            self._sleep(self._random.uniform(0, 0.02))
             action()
 
     def submit(self, id=None):
@@ -103,6 +108,10 @@ class Client:
     def configure(self):
         permission = self._random.choice(["ask", "ask", "accept_edits", "auto"])
         self._call("configure", permission=permission, mode=self._random.choice(["default", "goal", "goal", "plan"]))
+
+    def delete(self):
+        if self.session == DOOMED:
+            self._call("delete")
 
     def answer(self, request):
         answer = [new_id()] if request.kind == "question" else self._random.random() < 0.7

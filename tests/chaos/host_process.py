@@ -3,7 +3,6 @@
 import contextlib
 import faulthandler
 import json
-import re
 import select
 import signal
 import subprocess
@@ -13,15 +12,9 @@ import time
 
 import psutil
 
+from tests.chaos.ledger import UNPLANNED
 from tests.chaos.rig import ROOT, Rig
 from tests.support.waiting import PATIENCE, eventually
-
-# The storm's own kills are logged as `Killed`, or as a core whose process is `Unavailable`.
-# The agent's planned failures have no traceback header.
-_UNPLANNED = re.compile(
-    r"(?<!CoreActor )crashed: (?!Killed)|CoreActor crashed: (?!Killed|Unavailable)"
-    r"|failed to stop|cleaned up|^Traceback|never retrieved|never awaited"
-)
 
 
 class Breach(Exception):
@@ -94,7 +87,7 @@ class HostProcess:
         with open(log, "a", buffering=1) as file:
             for line in self._popen.stderr:
                 file.write(f"[{self._popen.pid}] {line}")
-                if _UNPLANNED.search(line):
+                if UNPLANNED.search(line):
                     self._note("breach", promise="unplanned errors", detail=line.strip()[-500:])
 
 

@@ -7,11 +7,19 @@ pipe is whole or absent, so the notes have one true order, and a full disk in a 
 import contextlib
 import json
 import os
+import re
 import select
 import threading
 
 from turnkeeper import TurnkeeperError
 from turnkeeper.models.ids import new_id
+
+# The storm's own kills are logged as `Killed`, or as a core whose process is `Unavailable`.
+# The agent's planned failures have no traceback header.
+UNPLANNED = re.compile(
+    r"(?<!CoreActor )crashed: (?!Killed)|CoreActor crashed: (?!Killed|Unavailable)"
+    r"|failed to stop|cleaned up|^Traceback|never retrieved|never awaited"
+)
 
 
 class Pen:

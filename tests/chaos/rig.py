@@ -1,8 +1,6 @@
 """One host with its clients, and the faults that must be done from inside its process."""
 
-import asyncio
 import contextlib
-import random
 import sys
 import threading
 import time
@@ -11,25 +9,24 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tests.chaos.agent import RestlessAgent
+from tests.chaos.application import LIMITS, Application
 from tests.chaos.clients import SESSIONS, Client, Crowd
 from tests.chaos.ledger import Pen
 from tests.support.spy import Spy
 from tests.support.waiting import PATIENCE, eventually
-from turnkeeper import Host, Limits, RestartPolicy, Sidecar, Snapshot, Tool, TurnkeeperError
+from turnkeeper import Host, RestartPolicy, Sidecar, Snapshot, TurnkeeperError
 from turnkeeper.actors.core.batcher import Batch
 from turnkeeper.actors.mail import Answered
 from turnkeeper.testing import injected, kill_actor
 
 ROOT = Path(__file__).parents[2]
-LEASE = 1.5
 HEARTBEAT_TIMEOUT = 1.0
 CLIENTS = 3
-LIMITS = Limits(call_timeout=2, abort_grace=0.1, offer_timeout=0.2, request_timeout=0.2, lease=LEASE, idle_unload=0.05)
 
 
 class Rig:
     def __init__(self, store, pipe, seed, sidecar=False, core="thread", auto_resume=False, slots=None, restarts=1000):
-        self._note, self._random = Pen(pipe), random.Random(seed)
+        self._note = Pen(pipe)
         agent = RestlessAgent(self._note, seed)
         if sidecar:
             agent = Sidecar(
@@ -46,10 +43,9 @@ class Rig:
             agent,
             core=core,
             auto_resume=auto_resume,
-            on_result=self._on_result,
             limits=replace(LIMITS, running_turns=slots),
-            tools=[Tool(self._deploy, name="deploy")],
             restart=RestartPolicy(restarts, window=1, base_delay=0.005, max_delay=0.05),
+            **Application(self._note, seed).options(),
         )
         self._crowd = Crowd(self.host, self._note, seed, CLIENTS)
         self._releaser = Client(self.host, self._note, seed)
@@ -139,18 +135,6 @@ class Rig:
         return not once.acquire(blocking=False)
 
     # What an application does
-
-    async def _deploy(self, subject: str, covered: bool):
-        self._note("tool_ran", subject=subject)
-        if not covered:
-            self._note("was_answered", subject=subject, answer=True)
-        await asyncio.sleep(0.01)
-
-    async def _on_result(self, result):
-        if self._random.random() < 0.02:
-            raise RuntimeError("the application failed")
-        ids = [message.id for message in result.messages]
-        self._note("reported", session=result.session_id, turn=result.turn.id, status=result.turn.status, ids=ids)
 
     def _revive_children(self):
         while not self._closing.wait(0.1):

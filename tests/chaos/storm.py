@@ -10,11 +10,11 @@ from collections import Counter
 import psutil
 
 from tests.chaos import stored
+from tests.chaos.application import LEASE
 from tests.chaos.audit import Audit
 from tests.chaos.clients import SESSIONS
 from tests.chaos.host_process import Breach, HostProcess, end_orphans
 from tests.chaos.ledger import Ledger
-from tests.chaos.rig import LEASE
 from tests.support.waiting import eventually
 
 FAULTS_BETWEEN_LULLS = 20
