@@ -110,8 +110,8 @@ class Client:
         self._call("configure", permission=permission, mode=self._random.choice(["default", "goal", "goal", "plan"]))
 
     def delete(self):
-        if self.session == DOOMED:
-            self._call("delete")
+        """Returns the error, if there is one."""
+        return self._call("delete") if self.session == DOOMED else None
 
     def answer(self, request):
         answer = [new_id()] if request.kind == "question" else self._random.random() < 0.7

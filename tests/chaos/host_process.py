@@ -38,7 +38,7 @@ def end_orphans(processes, note):
 
 class HostProcess:
     def __init__(self, log, note, **options):
-        self.options, self._note = options, note
+        self.options, self.note = options, note
         self._popen = subprocess.Popen(
             [sys.executable, "-m", __name__, json.dumps(options)],
             cwd=ROOT,
@@ -77,7 +77,7 @@ class HostProcess:
             descendants = self.process.children(recursive=True)
         self._popen.kill()
         self._popen.wait()
-        end_orphans(descendants, self._note)
+        end_orphans(descendants, self.note)
         self._logger.join()
         for pipe in (self._popen.stdin, self._popen.stdout, self._popen.stderr):
             with contextlib.suppress(BrokenPipeError):
@@ -88,7 +88,7 @@ class HostProcess:
             for line in self._popen.stderr:
                 file.write(f"[{self._popen.pid}] {line}")
                 if UNPLANNED.search(line):
-                    self._note("breach", promise="unplanned errors", detail=line.strip()[-500:])
+                    self.note("breach", promise="unplanned errors", detail=line.strip()[-500:])
 
 
 class Tenant:

@@ -10,13 +10,15 @@ from msgspec.structs import replace
 
 from tests.chaos.agent import RestlessAgent
 from tests.chaos.application import LIMITS, Application
-from tests.chaos.clients import SESSIONS, Client, Crowd
+from tests.chaos.clients import DOOMED, SESSIONS, Client, Crowd
 from tests.chaos.ledger import Pen
 from tests.support.spy import Spy
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Host, RestartPolicy, Sidecar, Snapshot, TurnkeeperError
 from turnkeeper.actors.core.batcher import Batch
 from turnkeeper.actors.mail import Answered
+from turnkeeper.actors.router.actor import RouterActor
+from turnkeeper.supervision.actor import Crash, Killed
 from turnkeeper.testing import injected, kill_actor
 
 ROOT = Path(__file__).parents[2]
@@ -26,7 +28,7 @@ CLIENTS = 3
 
 class Rig:
     def __init__(self, store, pipe, seed, sidecar=False, core="thread", auto_resume=False, slots=None, restarts=1000):
-        self._note = Pen(pipe)
+        self._note, self._store = Pen(pipe), store
         agent = RestlessAgent(self._note, seed)
         if sidecar:
             agent = Sidecar(
@@ -100,6 +102,11 @@ class Rig:
     # Faults. Each says whether it found something to hit.
 
     def kill(self, actor, session=None):
+        if actor == "router":
+            routers = self._spy.living(RouterActor)
+            for router in routers:
+                router.tell(Crash(Killed("the router was killed")))
+            return bool(routers)
         if session:
             alive = session in self._spy.loaded()
         else:
@@ -107,6 +114,19 @@ class Rig:
         if alive:
             kill_actor(self.host, actor, session)
         return alive
+
+    def delete_session(self):
+        self._releaser.session = DOOMED
+        return not self._releaser.delete()
+
+    def read_files(self):
+        """As an agent's search tool would. Closing a file drops every POSIX lock that the process has on it."""
+        store, read = Path(self._store), False
+        with contextlib.suppress(OSError):  # a file may go, or no descriptor be free
+            for path in store.parent.glob(f"{store.name}*"):
+                path.read_bytes()
+                read = True
+        return read
 
     def lose_an_answer(self, victim):
         """Let the next commit land, and kill the `core` or a `session` before the session hears of it.

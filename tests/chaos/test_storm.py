@@ -38,6 +38,7 @@ def test_every_promise_holds_through_a_storm_of_real_faults(request, tmp_path):
         pytest.param(lambda rig, session: rig.kill("session", session), id="session"),
         pytest.param(lambda rig, session: rig.kill("delivery", session), id="delivery"),
         pytest.param(lambda rig, session: rig.kill("core"), id="core"),
+        pytest.param(lambda rig, session: rig.kill("router"), id="router"),
         pytest.param(lambda rig, session: rig.lose_an_answer("session"), id="session after a commit"),
         pytest.param(lambda rig, session: rig.lose_an_answer("core"), id="core after a commit"),
     ],

@@ -93,7 +93,7 @@ class Machine:
 
     def posted(self, task):
         message = task[1]
-        if self._cut_short and self._cut_short[0] is getcurrent() and self._cut_short[1].is_alive():
+        if self._cut_short and self._cut_short[0] is getcurrent() and self._cut_short[1].is_alive() and actor_of(task):
             (*_, fault), self._cut_short = self._cut_short, None
             self.struck(fault)
             raise Killed(fault)

@@ -3,8 +3,7 @@
 from contextlib import contextmanager
 
 from turnkeeper.models.messages.notices import Committed, Left
-from turnkeeper.models.store.migrations import migrate
-from turnkeeper.models.store.sqlite import SqliteConnection
+from turnkeeper.models.store.sqlite.connection import SqliteConnection
 
 BEATS_PER_LEASE = 6
 
@@ -48,9 +47,7 @@ class Store:
         self.shared, self.listening = shared, []
         self._scheduler, self._latency = scheduler, 0
         self.connection = (_SharedConnection if shared else _Connection)(self)
-        with self.connection.transaction(write=True):
-            migrate(self.connection, "the simulated store")
-        self.connection.execute("PRAGMA foreign_keys = ON")
+        self.connection.prepare("the simulated store")
         self._latency = scheduler.random.choice([0.0002, 0.001, 0.005])
 
     def travel(self):
