@@ -108,7 +108,7 @@ class World:
         # Each world has its own mix, so that a rare fault is common somewhere, and a common one is absent.
         usual = faults.ON_A_SHARED_STORE if self.store.shared else faults.ON_ANY_STORE
         weights = [weight * choose.choice([0.01, 1, 1, 3]) for weight in usual.values()]
-        pace = choose.choice([0.003, 0.01, 0.03]) / self._size
+        pace = choose.choice([0.003, 0.008, 0.02]) / self._size
         while self._faults.total() < FAULTS_IN_A_WORLD and not self._breached:
             self._calm = False
             for left in reversed(range(choose.randint(20, 120))):
