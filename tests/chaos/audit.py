@@ -43,7 +43,7 @@ class Audit:
         # A delete destroys the evidence, so the session that gets deleted is held to other tests.
         self.doomed_notes, self.doomed_calls = defaultdict(list), defaultdict(list)
         for place, note in enumerate(notes):
-            doomed = note.get("session") == DOOMED
+            note["place"], doomed = place, note.get("session") == DOOMED
             (self.doomed_notes if doomed else self.notes)[note["kind"]].append(note)
             if note["kind"] == "called":
                 calls[note["call"]] = call = Call(*itemgetter("method", "session", "subject", "args")(note), place)
@@ -78,6 +78,7 @@ class Audit:
             "changed by a refused call": self.uncaused(),
             "wrong answers": self.wrong_answers(),
             "rival or repeated writes": self.wrong_writes(),
+            "stale answers": self.stale_answers(),
             "wrong deletes": self.wrong_deletes(),
             "unreported results": self.unreported(),
             "stuck": self.unfinished(),
@@ -216,6 +217,17 @@ class Audit:
         for id, note in self.given.items():
             if id in self.stored.messages and self.stored.messages[id].turn_id != note["turn"]:
                 yield f"{id} was given to a turn that does not hold it"
+
+    def stale_answers(self):
+        """A snapshot from any host shows the last turn that had started when it was asked for, or a later one."""
+        events = [(note["place"], note) for note in self.notes["started"]]
+        events += [(call.began, call) for call in self.returned("snapshot")]
+        latest = defaultdict(str)
+        for _, event in sorted(events, key=itemgetter(0)):
+            if not isinstance(event, Call):
+                latest[event["session"]] = max(latest[event["session"]], event["turn"])
+            elif (event.value or "") < latest[event.session]:
+                yield f"a snapshot of {event.session} lacked turn {latest[event.session]}"
 
     def wrong_deletes(self):
         """A delete removes every message that came before it, for good, and none that came after."""

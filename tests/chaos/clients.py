@@ -46,10 +46,8 @@ class Client:
     def visit(self):
         """Look at one session, and act on a view that grows stale."""
         self.session = self._random.choice([*SESSIONS, DOOMED])
-        try:
-            self.view = self._host.session(self.session).snapshot()
-        except TurnkeeperError:
-            self.view = Snapshot()
+        view = self._call("snapshot")
+        self.view = view if isinstance(view, Snapshot) else Snapshot()
         for request in self.view.requests:
             self.answer(request)
         for action in self._random.choices(list(self._weights), list(self._weights.values()), k=3):
@@ -142,6 +140,8 @@ class Client:
 def _gist(method, reply):
     if method in ("stop", "abort"):
         return [message.id for message in reply]
+    if method == "snapshot":
+        return (turn := reply.turn or reply.last_turn) and turn.id
     if method == "wait":
         return [message.id for message in reply.messages]
     return reply.revision if method == "edit" else None

@@ -70,5 +70,5 @@ class Stored:
             tables = [rows(connection, kind) for kind in (MessageRow, TurnRow, RequestRow)]
             lasting = [{row.id: row for row in table if row.session_id != DOOMED} for table in tables]
             survivors = {row.id for row in tables[0] if row.session_id == DOOMED}
-            transcripts = {session: inspector.transcript(session, limit=10**9) for session in SESSIONS}
+            transcripts = {session: inspector.transcript(session, limit=10**9, superseded=True) for session in SESSIONS}
             return cls(*lasting, transcripts, inspector.check(), survivors)

@@ -43,14 +43,11 @@ def close_host(program, random):
 def freeze_host(program, random):
     machine = program.machine
     if machine.process.frozen_until <= machine.scheduler.time:
-        machine.struck("host frozen")
-        machine.process.frozen_until = machine.scheduler.time + LEASE * random.uniform(0.1, 2)
+        machine.hold_up(LEASE * random.uniform(0.1, 2))
 
 
 def stall_thread(program, random):
-    machine = program.machine
-    machine.struck("thread stalled")
-    random.choice(machine.process.threads).stalled_until = machine.scheduler.time + _a_while(random)
+    program.machine.hold_up(_a_while(random), random.choice(program.machine.process.threads))
 
 
 def lose_an_answer(victim, program, random):

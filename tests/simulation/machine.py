@@ -1,6 +1,7 @@
 """A simulated process: it carries a host's mail and its batches, and springs the faults that are set in them."""
 
 import traceback
+from math import inf
 
 from greenlet import GreenletExit, getcurrent
 
@@ -12,6 +13,9 @@ from turnkeeper.models.messages.operations import Change
 from turnkeeper.models.store.batch import run_batch
 from turnkeeper.supervision.actor import Crash, Killed
 from turnkeeper.testing import kill_actor
+
+REACTION_TIME = 0.1
+"""Ample for a host to act on something, while none of its threads is held up."""
 
 
 class _CountedReply:
@@ -34,7 +38,7 @@ class Machine:
         self._random = random = self.scheduler.random
         self.clock_error = random.choice([0, random.uniform(-0.05, 0.05)])
         self.disorder = random.choice([0, 0.1, 0.5, 1])
-        self.overtakings = 0
+        self.overtakings, self.leased_until, self._held_until = 0, inf, 0
         self.owed = {}
         """The calls that have no answer yet."""
         self._crashes, self._spells, self._lost_answer = {}, {}, None
@@ -47,6 +51,8 @@ class Machine:
     def note(self, kind, **fields):
         if not self.process.dead:
             self._world.note(kind, **fields)
+        if kind == "started" and self.scheduler.time > max(self.leased_until, self._held_until) + REACTION_TIME:
+            self.breach("rival or repeated writes", f"turn {fields['turn']} was started without a lease")
 
     def breach(self, promise, detail):
         self.note("breach", promise=promise, detail=f"{self.process.name}: {detail}")
@@ -71,6 +77,16 @@ class Machine:
         """Let the next commit land, and lose the `connection`, `core`, `session` or `host` before it is known."""
         self._lost_answer = victim
 
+    def hold_up(self, seconds, thread=None):
+        """Stall one `thread`, or else freeze them all."""
+        until = self.scheduler.time + seconds
+        self._held_until = max(self._held_until, until)
+        if thread:
+            thread.stalled_until = until
+        else:
+            self.process.frozen_until = until
+        self.struck("thread stalled" if thread else "host frozen")
+
     def afflict(self, trouble, seconds):
         self._spells[trouble] = self.scheduler.time + seconds
         self._unwitnessed.add(trouble)
@@ -86,8 +102,7 @@ class Machine:
     def disarm(self):
         """Take back the faults that have not sprung. Returns when the others will be over."""
         self._crashes, self._lost_answer = {}, None
-        stalls = [thread.stalled_until for thread in self.process.threads]
-        return max([self.process.frozen_until, *stalls, *self._spells.values()])
+        return max([self._held_until, *self._spells.values()])
 
     # Mail
 

@@ -60,10 +60,9 @@ class Program:
             return True
         return self.phase == "open" and self._grace is None and not self._busy and self._is_well
 
-    def events_agree(self):
-        with contextlib.suppress(TurnkeeperError):
-            shown = self._host.session(SESSIONS[0]).snapshot()
-            return replace(self._folded, cursor="") == replace(shown, cursor="")
+    def shows(self, snapshot):
+        """Whether the events of the first session fold to `snapshot`."""
+        return replace(self._folded, cursor="") == replace(snapshot, cursor="")
 
     @property
     def _is_well(self):
@@ -78,7 +77,7 @@ class Program:
 
     def _live(self):
         with contextlib.suppress(TurnkeeperError):  # a fault may strike while it opens
-            self._host.__getattr__("__aenter__")()
+            self._wait_for(self.machine.host.__aenter__())
             self.phase = "open"
         if self.phase == "open":
             self.machine.loop.create_task(self._watch())

@@ -144,6 +144,7 @@ class Presence:
         if execute("UPDATE host SET expires_at = ? WHERE id = ?", [now + self._lease, epoch]).rowcount:
             execute("DELETE FROM host WHERE expires_at < ?", [now])
             self._store.travel()
+            self._machine.leased_until = sent_at + self._lease
             self._listener.leased(epoch, sent_at + self._lease)
         else:
             self._listener.evicted(epoch)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.chaos.rig import ROOT
 from tests.simulation.world import simulate
-from turnkeeper.actors.cluster import Cluster
+from turnkeeper.actors.cluster.actor import Cluster
 from turnkeeper.actors.mail import Call
 
 

@@ -11,13 +11,14 @@ from greenlet import getcurrent
 
 from tests.chaos import stored
 from tests.chaos.audit import Audit
+from tests.chaos.clients import SESSIONS
 from tests.chaos.ledger import UNPLANNED
 from tests.simulation import faults
 from tests.simulation.machine import Machine
 from tests.simulation.program import Program
 from tests.simulation.scheduler import Process, Scheduler
 from tests.simulation.store import Location, Store
-from turnkeeper import Inspector
+from turnkeeper import Inspector, NotFound, Snapshot
 from turnkeeper.models import ids
 
 FAULTS_IN_A_WORLD = 200
@@ -72,7 +73,7 @@ class World:
         with contextlib.ExitStack() as stack:
             for name, stand_in in {
                 "turnkeeper.models.store.location.locate": lambda name: Location(self.store, self._machines.get(name)),
-                "turnkeeper.supervision.log.log_warning": self._log,
+                "turnkeeper.models.log.log_warning": self._log,
                 "atexit.register": lambda function: None,  # a killed host would be woken when Python exits
             }.items():
                 stack.enter_context(patch(name, stand_in))
@@ -141,9 +142,9 @@ class World:
             except AssertionError:
                 raise AssertionError(f"no answer to {[call.command for call in owed]}") from None
             try:
-                until(program.events_agree)
+                until(lambda program=program: program.shows(_stored_snapshot()))
             except AssertionError:
-                program.machine.breach("wrong event streams", "the events do not fold to the snapshot")
+                program.machine.breach("wrong event streams", "the events do not fold to what is stored")
         with Inspector(STORE) as inspector:
             for fault in inspector.check():
                 self.note("breach", promise="broken invariants", detail=fault)
@@ -165,6 +166,13 @@ class World:
             name = f"host-{len(self._machines) + 1}"
             self._machines[name] = Machine(self, name)
             self._programs.append(Program(self._machines[name], lambda: self._calm))
+
+
+def _stored_snapshot():
+    """Asking a host would make it catch up, and hide that it had missed something."""
+    with contextlib.suppress(NotFound), Inspector(STORE) as inspector:
+        return inspector.snapshot(SESSIONS[0])
+    return Snapshot()
 
 
 def simulate(name, echo=None):
