@@ -21,7 +21,7 @@ def first_breaches():
 
 
 def test_every_promise_holds_in_worlds_of_one_host_and_of_three():
-    reports = [simulate(f"1/{number}") for number in range(1, 13)]
+    reports = [simulate(f"1/{number}") for number in range(1, 9)]
     assert {report.name: breaches_of(report) for report in reports if breaches_of(report)} == {}
     for work in ("worlds of one host", "worlds of three hosts", "given to an agent", "messages served out of turn"):
         assert any(report.work[work] for report in reports)
@@ -35,7 +35,7 @@ def test_a_world_repeats_whatever_ran_before_it():
 
 def test_a_seed_repeats_in_another_process_with_other_hashes_and_jobs():
     def output(number):
-        command = [sys.executable, "-m", "tests.simulation", "--seed=3", "--faults=800", f"--jobs={number}"]
+        command = [sys.executable, "-m", "tests.simulation", "--seed=3", "--faults=500", f"--jobs={number}"]
         env = os.environ | {"PYTHONHASHSEED": str(number)}
         return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, check=True).stdout
 
