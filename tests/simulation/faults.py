@@ -14,6 +14,7 @@ ACTORS = {
     "BatcherActor": (1, 12),
     "CapacityActor": (1, 6),
     "ClusterActor": (1, 3),
+    "AlarmActor": (1, 2),
 }
 
 
