@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from collections.abc import Mapping
 from collections.abc import Sequence
+from datetime import datetime
 from datetime import timedelta
 from msgspec import UNSET
 from msgspec import UnsetType
@@ -104,6 +105,9 @@ class Session(_Session):
         id: str | None = None,
         when_busy: WhenBusy = 'queue',
         replacing: str | None = None,
+        delay: float | None = None,
+        at: datetime | None = None,
+        debounce: float | None = None,
     ) -> Message:
         """Store a message. Once this returns, no crash loses it or hands it to the agent twice.
 
@@ -112,9 +116,12 @@ class Session(_Session):
             id: Your own id for it. Submitting the same id again returns the message as it now stands.
             when_busy: What to do if a turn is open: `queue`, `steer`, `interrupt`, `reject` or `collect`.
             replacing: The id of a user entry to `rewind` to, in the same commit. This is "edit and send again".
+            delay: Seconds until it joins the queue. Meanwhile it is scheduled, and holds nothing up.
+            at: When it joins the queue, in place of `delay`. It must have a time zone.
+            debounce: With `when_busy="collect"`, open the turn only after this many seconds with no new message.
 
         Raises:
-            QueueFull: `Limits.queue` messages already wait.
+            QueueFull: `Limits.queue` messages already wait, or `Limits.scheduled` are scheduled.
             Busy: `when_busy="reject"` or `replacing` was given, and the session has work.
             Conflict: The id belongs to another message.
             TooLarge: The draft passes `Limits.draft_bytes`.

@@ -1,4 +1,4 @@
-"""The docs' code runs, their links lead somewhere, and the reference is up to date."""
+"""The docs' code runs, as does that of released docs, their links lead somewhere, and the reference is up to date."""
 
 import re
 import subprocess
@@ -9,20 +9,23 @@ import pytest
 
 import turnkeeper
 from docs import generate
+from tests.released import SAVED, SCRIPT
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-# A script, and the output that the page shows right after it, if it does.
-SCRIPT = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.M | re.S)
-SCRIPTS = [
-    pytest.param(*found.groups(), id=f"{page.name}-{number}")
-    for page in PAGES
-    for number, found in enumerate(SCRIPT.finditer(page.read_text()), 1)
-]
 
 
-@pytest.mark.parametrize(("code", "output"), SCRIPTS)
-def test_a_script_in_the_docs_runs(code, output, tmp_path):
+def scripts():
+    """Those of today's pages and of every release's. One that has not changed since is run once."""
+    found = {}
+    for page in (*PAGES, *sorted(SAVED.iterdir())):
+        for number, script in enumerate(SCRIPT.finditer(page.read_text()), 1):
+            found.setdefault(script.groups(), f"{page.name}-{number}")
+    return [pytest.param(*script, id=name) for script, name in found.items()]
+
+
+@pytest.mark.parametrize(("code", "output"), scripts())
+def test_a_script_in_the_present_or_released_docs_runs(code, output, tmp_path):
     (tmp_path / "script.py").write_text(code)
     ran = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=90)
     assert ran.returncode == 0, ran.stderr
