@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from turnkeeper.models.errors import StoreError
-from turnkeeper.models.messages.commands import Delete
+from turnkeeper.models.messages.commands import Delete, Prune
 from turnkeeper.models.rows import DAMAGED_TURN, TurnRow
 from turnkeeper.models.rules.decision import Decision
 from turnkeeper.models.rules.settlement import settle
@@ -12,7 +12,7 @@ from turnkeeper.models.rules.waiting import close_request
 
 def set_aside(decision: Decision, command: object) -> None:
     state, session = decision.state, decision.session
-    if session.unusable and not isinstance(command, Delete):
+    if session.unusable and not isinstance(command, Delete | Prune):
         raise StoreError(session.unusable)
     state.damaged = False
     # The other columns are flags and counts that must be free to change.
