@@ -127,6 +127,7 @@ def assistant_texts(value: SQL) -> Any:
 
 def authors_between(value: SQL) -> Any:
     is_its_message = (Message.session_id == Entry.session_id) & (Message.id == Entry.id)
+    is_its_message &= Message.place == Entry.place  # not a place that a missed message has left
     query = Entry.select(Message.principal).join(Message, on=is_its_message)
     return query.where(*_entries_from_to(value), Entry.role == SQL("'user'")).distinct()
 
