@@ -11,7 +11,8 @@ from turnkeeper.models.messages.notices import Streamed
 from turnkeeper.models.store.postgres.driver import Driver
 
 MAX_PAYLOAD = 7900
-PIECE = 1000  # characters, so that a piece fits a notification however it is escaped
+# Characters, at up to 6 bytes each. The rest of a payload holds the longest ids of a session and a call, at 1 KiB each.
+PIECE = 900
 # Text shares a connection with the lease. What passes these bounds reaches other hosts with the next checkpoint.
 RELAY_DELTAS = 10_000
 RELAY_CHARACTERS = 16_000  # of one reply, at a time
