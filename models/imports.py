@@ -1,15 +1,18 @@
 """Makes entries from elsewhere fit to be a session's own: checked, grouped into turns, and with no call left open."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from turnkeeper.models.checks import (
+    check_choice,
     check_draft,
     check_id,
     check_principal,
     check_size,
+    check_type,
     check_usage,
     json_size,
     text_size,
@@ -17,41 +20,62 @@ from turnkeeper.models.checks import (
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.limits import MIB, Limits
-from turnkeeper.models.records import UNKNOWN_RESULT, Draft, Entry, Message, Principal
+from turnkeeper.models.records import UNKNOWN_RESULT, Draft, Entry, Message, Permission, Principal
 
 PAGE_ENTRIES = 256
 PAGE_BYTES = 2 * MIB
+# A turn's row lists its inputs, so a long run of messages without a reply is split.
+TURN_INPUTS = 256
+
+
+class Imported(NamedTuple):
+    entry: Entry
+    opens_turn: bool = False
+    retry_of: int | None = None
+    """The number of the turn whose input the opened turn answers again."""
 
 
 class ImportedEntries:
-    """Gives each entry with whether it opens a turn. A user's entry or a summary does, unless it shares its turn."""
+    """Groups entries into turns. A user's entry, a summary or a regenerated answer opens one."""
 
     def __init__(self) -> None:
         self._last: Entry | None = None
-        self._open_calls: list[Entry] = []
+        self._open_calls: dict[str | None, list[Entry]] = {}
+        self._turns = self._inputs = 0
+        self._asking: int | None = None  # the latest turn with input that is not superseded
 
-    def add(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, bool]]:
+    def add(self, entries: Iterable[Entry]) -> Iterator[Imported]:
         for entry in entries:
-            last, self._last = self._last, entry
-            if last is None:
-                opens_turn = True
-            elif entry.turn_id is None:
-                opens_turn = entry.role == "summary" or (entry.role == "user" and last.role != "user")
-            else:
-                opens_turn = entry.role in ("user", "summary") and entry.turn_id != last.turn_id
-            if opens_turn:
+            retry_of = None
+            if opens_turn := self._opens_turn(entry):
                 yield from self.finish()
-            yield entry, opens_turn
-            if entry.role == "tool_call":
-                self._open_calls.append(entry)
-            elif entry.role == "tool_result":
-                answered = [call for call in self._open_calls if call.call_id == entry.call_id][:1]
-                self._open_calls = [call for call in self._open_calls if not (answered and call is answered[0])]
+                self._turns, self._inputs = self._turns + 1, 0
+                retry_of = None if entry.superseded or entry.role in ("user", "summary") else self._asking
+            if retry_of or (entry.role == "user" and not entry.superseded):
+                self._asking = self._turns
+            self._last = entry
+            yield Imported(entry, opens_turn, retry_of)
+            if entry.role == "user":
+                self._inputs += 1
+            elif entry.role == "tool_call":
+                self._open_calls.setdefault(entry.call_id, []).append(entry)
+            elif entry.role == "tool_result" and (calls := self._open_calls.get(entry.call_id)):
+                calls.pop()
 
-    def finish(self) -> Iterator[tuple[Entry, bool]]:
-        calls, self._open_calls = self._open_calls, []
-        for call in calls:
-            yield replace(call, role="tool_result", text=UNKNOWN_RESULT, data=None, usage=None, partial=True), False
+    def finish(self) -> Iterator[Imported]:
+        open_calls, self._open_calls = self._open_calls, {}
+        for call in chain.from_iterable(open_calls.values()):
+            yield Imported(replace(call, role="tool_result", text=UNKNOWN_RESULT, data=None, usage=None, partial=True))
+
+    def _opens_turn(self, entry: Entry) -> bool:
+        last = self._last
+        if last is None or (entry.role == "user" and self._inputs >= TURN_INPUTS):
+            return True
+        if entry.turn_id is not None and entry.turn_id == last.turn_id:
+            return False
+        if entry.role == "user":
+            return entry.turn_id is not None or last.role != "user" or last.superseded != entry.superseded
+        return entry.role == "summary" or (last.superseded and (entry.turn_id is not None or not entry.superseded))
 
 
 def checked_pages(given: Any, by: Principal, limits: Limits) -> Iterator[list[Entry]]:
@@ -84,7 +108,9 @@ def _checked(given: Any, by: Principal, limits: Limits) -> tuple[Entry, int]:
         raise InvalidArgument(f"an entry has no field {min(map(str, unknown))[:40]!r}; it needs `role` and `text`")
     size = json_size("its data", given.get("data"), limits.entry_bytes)
     entry = Entry.from_dict({"id": ""} | given)
-    size += text_size("its text", entry.text) + text_size("its reasoning", entry.reasoning or "")
+    size += text_size("its text", entry.text)
+    reasoning = text_size("its reasoning", entry.reasoning or "")
+    check_size("its reasoning", reasoning, limits.entry_bytes, "entry_bytes")  # by itself, as when it was streamed
     if entry.call_id is not None:
         check_id("its call_id", entry.call_id)
     if entry.usage is not None:
@@ -93,10 +119,19 @@ def _checked(given: Any, by: Principal, limits: Limits) -> tuple[Entry, int]:
         raise InvalidArgument("its created_at must have a time zone, and be from 1970 or later")
     if entry.role != "user":
         check_size("it", size, limits.entry_bytes, "entry_bytes")
-        return replace(entry, message=None), size
-    id, author = check_id("its id", entry.id or new_id()), entry.message.principal if entry.message else by
-    draft = check_draft(replace(entry.message.draft if entry.message else Draft(), text=entry.text), limits.draft_bytes)
+        return replace(entry, message=None), size + reasoning
+    check_size("its data", size - text_size("its text", entry.text), limits.entry_bytes, "entry_bytes")
+    message = _checked_message(entry, by, limits)
+    size += json_size("its metadata", message.draft.metadata, limits.draft_bytes)
+    return replace(entry, message=message), size + reasoning + sum(len(each.uri) for each in message.draft.attachments)
+
+
+def _checked_message(entry: Entry, by: Principal, limits: Limits) -> Message:
+    given, id = entry.message, check_id("its id", entry.id or new_id())
+    draft, author, permission = (given.draft, given.principal, given.permission) if given else (Draft(), by, by.ceiling)
+    check_type("its draft", draft, Draft)
+    draft = check_draft(replace(draft, text=entry.text), limits.draft_bytes)
     check_principal(author)
-    permission = entry.message.permission if entry.message else by.ceiling
-    message = Message(id, "", draft, draft.text, "executed", None, False, 0, None, author, permission)
-    return replace(entry, message=message), size + sum(len(each.uri) for each in draft.attachments)
+    check_choice("its permission", permission, Permission)
+    sender = check_id("its sender", given.sender) if given and given.sender is not None else None
+    return Message(id, "", draft, draft.text, "executed", None, False, 0, None, author, permission, sender)

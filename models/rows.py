@@ -138,6 +138,11 @@ class SessionRow(msgspec.Struct, array_like=True, gc=False):
         """Changes whenever entries have changed in any way but by being appended one by one."""
         return self.superseded, self.imported, self.hidden
 
+    def emptied(self) -> "SessionRow":
+        """The row as it was before a fill began."""
+        counts = ("turns_opened", "turns_ended", "turns_reported", "last_position", "entry_count", "imported")
+        return replace(self, **dict.fromkeys(counts, 0), history_from=1, superseded=(), filling=None)
+
     def public_settings(self) -> Settings:
         return self.settings if self.user is None else replace(self.settings, user=self.user)
 

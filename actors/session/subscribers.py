@@ -94,6 +94,8 @@ class Subscribers:
         """Tell the host's subscribers. `before` is `None` if another host changed a session that was not loaded."""
         if not self._host_feed.readers:
             return
+        if before and before.created_at and before.key != after.key and after.created_at:
+            self._host_feed.publish("deleted", before.info())  # another host has used its id again
         if after.created_at:
             info = after.info()
             if before is None or replace(before.info(), updated_at=info.updated_at) != info:

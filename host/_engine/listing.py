@@ -3,14 +3,13 @@
 from collections import OrderedDict
 from datetime import datetime
 
-from turnkeeper._engine.transfer import Reader
+from turnkeeper._engine.transfer import END_OF_TIME, Reader
 from turnkeeper.models.checks import check_choice, check_count, check_id
 from turnkeeper.models.errors import NotFound
 from turnkeeper.models.messages.operations import FindSession, ListSessions
 from turnkeeper.models.records import SessionInfo, SessionOrder
 
 REMEMBERED_PAGES = 4096
-_END_OF_TIME = 1e12
 
 
 class Listing:
@@ -33,7 +32,7 @@ class Listing:
             if (session := await reader.read(FindSession(id))) is None:
                 raise NotFound(f"there is no session {id!r}; pass the last SessionInfo as `after`, and not its id")
             at = session.info().updated_at
-        page = await reader.read(ListSessions(id, limit, user, at.timestamp() if at else _END_OF_TIME))
+        page = await reader.read(ListSessions(id, limit, user, at.timestamp() if at else END_OF_TIME))
         if page:
             self._page_ends.pop((user, page[-1].id), None)
             self._page_ends[user, page[-1].id] = page[-1].updated_at

@@ -1,16 +1,19 @@
 """Moves whole sessions in and out of a store, a slice at a time, so that other sessions are served meanwhile."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from typing import Any, Protocol, cast
+from inspect import iscoroutinefunction
+from operator import itemgetter
+from typing import Any, Protocol, TypeVar, cast
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from turnkeeper._engine.waiting import Caller
 from turnkeeper.actors.mail import Call
 from turnkeeper.models import spans
-from turnkeeper.models.errors import Conflict, NotFound
+from turnkeeper.models.errors import Conflict, InvalidArgument, NotFound
 from turnkeeper.models.ids import new_id
-from turnkeeper.models.imports import ImportedEntries
+from turnkeeper.models.imports import Imported, ImportedEntries
 from turnkeeper.models.messages import T
 from turnkeeper.models.messages import operations as ops
 from turnkeeper.models.messages.commands import AbandonFill, Fill, Prune
@@ -21,7 +24,10 @@ from turnkeeper.models.rules.permissions import has_role
 
 EXPORT_FORMAT = 1
 PRUNE_AT_ONCE = 64
+END_OF_TIME = 1e12
+_TURN_DETAILS = ("principal", "inputs", "permission", "mode", "provider", "model")
 
+R = TypeVar("R", DraftRow, MessageRow, RequestRow, TurnRow)
 Progress = Callable[[SessionInfo], object]
 
 
@@ -36,28 +42,28 @@ async def export(reader: Reader, session_id: str) -> dict[str, Any]:
     everything = [range(1, session.entry_count + 1)]
     exported["entries"] = [each.to_dict() async for page in _entries(reader, session, everything) for each in page]
 
-    messages = [cast(MessageRow, row) async for row in _rows(reader, session, "message")]
-    drafts = {row.id: row.draft async for row in _rows(reader, session, "draft") if isinstance(row, DraftRow)}
-    exported["messages"] = []
-    for number, row in enumerate(sorted(messages, key=lambda row: row.accepted_at), 1):
-        times = {"accepted_at": row.accepted_at, "handed_off_at": row.handed_off_at, "promoted_at": row.promoted_at}
-        times["cancelled_at" if row.state == "cancelled" else "executed_at"] = row.finished_at
-        proofs = {name: at and moment(at).isoformat() for name, at in times.items()}
-        if row.id in drafts:
-            exported["messages"].append(row.message(drafts[row.id]).to_dict() | proofs)
-        if number % 1000 == 0:
-            await reader.read(ops.Barrier())  # lets an event loop breathe
+    drafts = {row.id: row.draft async for row in _rows(reader, session, DraftRow)}
+    messages = [
+        ((row.accepted_at, row.position), row.message(drafts.pop(row.id)).to_dict() | _proofs(row))
+        async for row in _rows(reader, session, MessageRow)
+        if row.id in drafts
+    ]
+    exported["messages"] = [message for _, message in sorted(messages, key=itemgetter(0))]
     exported["turns"] = [
-        row.info().to_dict() | {name: getattr(row, name) for name in ("permission", "mode", "provider", "model")}
-        async for row in _rows(reader, session, "turn")
-        if isinstance(row, TurnRow)
+        row.info().to_dict() | to_builtins({name: getattr(row, name) for name in _TURN_DETAILS})
+        async for row in _rows(reader, session, TurnRow)
     ]
-    exported["requests"] = [
-        row.request.to_dict() async for row in _rows(reader, session, "request") if isinstance(row, RequestRow)
-    ]
+    exported["requests"] = [row.request.to_dict() async for row in _rows(reader, session, RequestRow)]
     live = views.snapshot(State.of(await reader.read(ops.Load(session_id)), session))
     await _check_same(reader, session)
-    return exported | {"reply": live.reply}
+    return exported | {"reply": live.reply, "parts": [part.to_dict() for part in live.parts]}
+
+
+def _proofs(row: MessageRow) -> dict[str, Any]:
+    times = {name: getattr(row, name) for name in ("accepted_at", "promoted_at", "handed_off_at")}
+    times |= {f"{state}_at": row.finished_at if row.state == state else None for state in ("executed", "cancelled")}
+    proofs: dict[str, Any] = to_builtins({name: moment(at) for name, at in times.items()})
+    return proofs | {"promoted_by": row.promoted_by and row.promoted_by.id, "steering": row.steering}
 
 
 async def fork(caller: Caller, source_id: str, target_id: str, before: str | None, by: Principal) -> SessionInfo:
@@ -89,7 +95,7 @@ async def fill(
 ) -> None:
     """Put entries into an empty session, which shows them all at once, or never."""
     token, begins, turns = new_id(), True, ImportedEntries()
-    ready: tuple[tuple[Entry, bool], ...] = ()
+    ready: tuple[Imported, ...] = ()
     try:
         async for page in pages:
             if ready:  # one slice behind, so that a small session takes one commit
@@ -108,7 +114,9 @@ async def paged(pages: Iterator[list[Entry]]) -> AsyncIterator[list[Entry]]:
 
 
 async def prune(caller: Caller, idle_for: float | None, user: str | None, dry_run: bool, progress: Progress) -> int:
-    idle_since = (now := caller.system.dispatcher.now()) + 1 if idle_for is None else now - idle_for
+    if not callable(progress) or iscoroutinefunction(progress):
+        raise InvalidArgument("progress must be a plain function that takes a SessionInfo")
+    idle_since = END_OF_TIME if idle_for is None else caller.system.dispatcher.now() - idle_for
     count, query = 0, ops.ListSessions("", PRUNE_AT_ONCE, user, idle_since, finished_only=True)
     while page := await caller.read(query):
         gone = [True] * len(page)
@@ -123,7 +131,7 @@ async def prune(caller: Caller, idle_for: float | None, user: str | None, dry_ru
     return count
 
 
-async def _entries(reader: Reader, session: SessionRow, stretches: list[range]) -> AsyncIterator[list[Entry]]:
+async def _entries(reader: Reader, session: SessionRow, stretches: Iterable[range]) -> AsyncIterator[list[Entry]]:
     for places in stretches:
         first = places.start
         while first < places.stop:
@@ -131,12 +139,14 @@ async def _entries(reader: Reader, session: SessionRow, stretches: list[range]) 
             yield page
 
 
-async def _rows(reader: Reader, session: SessionRow, table: str) -> AsyncIterator[object]:
-    after = ""
-    while session.version and (rows := await reader.read(ops.ReadRows(session.id, table, after))):
+async def _rows(reader: Reader, session: SessionRow, kind: type[R]) -> AsyncIterator[R]:
+    after, table = "", kind.__name__.removesuffix("Row").lower()
+    # An empty session may be filling by now, and none of that must be seen.
+    has_rows = session.last_position or session.turns_opened or session.damage
+    while has_rows and (rows := cast(list[R], await reader.read(ops.ReadRows(session.id, table, after)))):
         for row in rows:
             yield row
-        after = cast(DraftRow, rows[-1]).id
+        after = rows[-1].id
 
 
 async def _check_same(reader: Reader, session: SessionRow) -> None:

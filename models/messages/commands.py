@@ -4,11 +4,11 @@ from hashlib import blake2b
 from typing import Any, ClassVar, Literal
 
 from turnkeeper.models.ids import new_id
+from turnkeeper.models.imports import Imported
 from turnkeeper.models.json_values import encode
 from turnkeeper.models.messages import Command, T
 from turnkeeper.models.records import (
     Draft,
-    Entry,
     Message,
     Permission,
     Principal,
@@ -145,10 +145,10 @@ class Prune(CallerCommand[bool], frozen=True):
 
 
 class Fill(CallerCommand[None], frozen=True):
-    """One slice of a fork, which has `settings`, or of an import. Each entry comes with whether it opens a turn."""
+    """One slice of a fork, which has `settings`, or of an import."""
 
     token: str
-    entries: tuple[tuple[Entry, bool], ...]
+    entries: tuple[Imported, ...]
     settings: Settings | None
     begins: bool
     ends: bool

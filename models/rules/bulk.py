@@ -10,7 +10,7 @@ from turnkeeper.models import spans
 from turnkeeper.models.errors import Busy, Conflict, Unavailable
 from turnkeeper.models.messages import commands
 from turnkeeper.models.messages.commands import AbandonFill, CallerCommand, Delete, Erase, Fill, Prune
-from turnkeeper.models.messages.operations import FindRowsToErase
+from turnkeeper.models.messages.operations import FindRowsToErase, FindTurn
 from turnkeeper.models.records import Entry, Principal
 from turnkeeper.models.rows import DraftRow, MessageRow, SessionRow, TurnRow
 from turnkeeper.models.rules.decision import Decision, Pending
@@ -65,11 +65,8 @@ def abandon_fill(decision: Decision, command: AbandonFill) -> None:
 def _begin_erasing(decision: Decision, *, keep: bool) -> None:
     """With `keep`, a session that was there before its fill began stays, with its settings."""
     old = decision.session
-    new = SessionRow(old.id, old.key, old.version, old.commit_id, old.overtaken, old.owner, erasing=True)
-    if keep:
-        kept = ("settings", "user", "paused", "created_at", "updated_at")
-        new = replace(new, **{name: getattr(old, name) for name in kept})
-    decision.reset(State(new))
+    new = SessionRow(old.id, old.key, old.version, old.commit_id, old.overtaken, old.owner)
+    decision.reset(State(replace(old.emptied() if keep else new, erasing=True)))
 
 
 def fill(decision: Decision, command: Fill) -> None:
@@ -81,13 +78,24 @@ def fill(decision: Decision, command: Fill) -> None:
         raise Conflict("exists", f"there already is a session {session.id!r}; choose another id")
     elif session.last_position or session.turns_opened:
         raise Conflict("not_empty", f"session {session.id!r} is not empty; import into a new one")
-    for entry, opens_turn in command.entries:
+    turns: dict[str, TurnRow] = {}
+    for entry, opens_turn, retry_of in command.entries:
         turn = _open_ended_turn(decision, entry, command.principal) if opens_turn else decision.state.last_turn
         assert turn
-        decision.put_ended_turn(_add_entry(decision, turn, entry))
-    session.imported, session.filling = session.entry_count, None if command.ends else command.token
+        if retry_of:
+            id = session.turn_id(retry_of)
+            earlier = turns.get(id) or decision.recall(FindTurn(session.id, id))
+            assert earlier
+            decision.put_ended_turn(replace(earlier, retried_by=turn.id))
+            turn = replace(turn, retry_of=id, inputs=earlier.inputs, permission=earlier.permission)
+        turn = turns[turn.id] = _add_entry(decision, turn, entry)
+        decision.put_ended_turn(turn)
+    session.filling = None if command.ends else command.token
+    if command.ends:
+        session.imported = session.entry_count
     if command.ends and command.settings:
         decision.put_settings(command.settings)
+        session.created_at = round(decision.now, 6)  # or a fork of nothing would change nothing, and not be stored
 
 
 def _open_ended_turn(decision: Decision, entry: Entry, by: Principal) -> TurnRow:
@@ -145,5 +153,7 @@ def _add_entry(decision: Decision, turn: TurnRow, entry: Entry) -> TurnRow:
         )
         decision.put((DraftRow, message.id), DraftRow(session.id, message.id, message.draft), len(message.text))
         decision.put(message.id, proofs)
-        turn = replace(turn, inputs=(*turn.inputs, message.id))
+        turn = replace(
+            turn, inputs=(*turn.inputs, message.id), permission=stricter(turn.permission, message.permission)
+        )
     return replace(turn.with_entry(row), ended_at=at)

@@ -112,19 +112,19 @@ def _ended_turn(decision: Decision, id: str) -> TurnRow:
 
 
 def _load_inputs(decision: Decision, turn: TurnRow) -> frozenset[int]:
-    """Make what `turn` took the input of the next turn, and return its places."""
+    """Make what `turn` took, unless it is superseded, the input of the next turn, and return its places."""
     state, session = decision.state, decision.session
     if not turn.inputs:
         raise Conflict("no_input", f"turn {turn.id!r} ended before it took any input")
-    for row, draft in decision.recall(FindMessages(session.id, turn.inputs)):
-        if not row.damage:
-            state.inputs[row.id], state.drafts[row.id] = row, draft.draft
-    places = frozenset(row.place for row in state.inputs.values() if row.place)
-    if not places:
+    readable = [each for each in decision.recall(FindMessages(session.id, turn.inputs)) if not each[0].damage]
+    if not any(row.place for row, _ in readable):
         raise Conflict("damaged", f"the input of turn {turn.id!r} cannot be read from the store; submit a new message")
-    if any(spans.contains(session.superseded, place) for place in places):
-        raise Conflict("superseded", f"the input of turn {turn.id!r} is superseded; submit a new message")
-    return places
+    for row, draft in readable:
+        if not spans.contains(session.superseded, row.place or 0):
+            state.inputs[row.id], state.drafts[row.id] = row, draft.draft
+    if places := frozenset(row.place for row in state.inputs.values() if row.place):
+        return places
+    raise Conflict("superseded", f"the input of turn {turn.id!r} is superseded; submit a new message")
 
 
 def _answer_again(decision: Decision, turn: TurnRow, by: Principal) -> Later[TurnInfo]:

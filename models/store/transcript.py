@@ -1,7 +1,7 @@
 """Reads pages of a transcript, and finds places in it."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 
 from msgspec.structs import replace
@@ -21,8 +21,10 @@ from turnkeeper.models.store.slices import SLICE_BYTES, SLICE_ROWS, has_octet_le
 def visible_session(connection: Connection, session_id: str) -> SessionRow:
     """The session's row, or that of an empty session if readers may see nothing of it."""
     session = one(connection, SessionRow, statements.session, session_id)
-    if session is None or session.hidden:
+    if session is None or (session.hidden and session.created_at is None):
         return SessionRow(session_id, "")
+    if session.hidden:
+        return session.emptied()
     if session.damage:  # the count may be among it
         ((last,),) = connection.run(statements.last_place, (session_id, sys.maxsize)).fetchall()
         session.entry_count = int(last or 0)
@@ -34,7 +36,7 @@ def read_transcript(connection: Connection, query: ops.ReadTranscript) -> list[E
     if isinstance(before, str):
         before = _place(connection, session, before)
     last = session.entry_count if before is None else min(before - 1, session.entry_count)
-    stretches = [each[::-1] for each in spans.outside(() if query.superseded else session.superseded, 1, last)[::-1]]
+    stretches = spans.outside(() if query.superseded else session.superseded, 1, last, backwards=True)
     return _page(connection, session, stretches, query.limit, query.max_bytes)[0][::-1]
 
 
@@ -55,7 +57,7 @@ def read_entries(connection: Connection, query: ops.ReadEntries) -> tuple[list[E
 def _page(
     connection: Connection,
     session: SessionRow,
-    stretches: list[range],
+    stretches: Iterable[range],
     limit: int,
     room: int | None,
     *,
