@@ -1,4 +1,4 @@
-"""The other half of the model: what callers do to a session."""
+"""The second part of the model: what callers do to a session."""
 
 from tests.models.rules.model import LATER, QUEUE, Refused, Row, Turns, strictest
 
@@ -10,16 +10,18 @@ def need(role, who):
         raise Refused("forbidden")
 
 
-class Model(Turns):
+class Callers(Turns):
     # The queue
 
-    def submit(self, who, id, text, when_busy):
+    def submit(self, who, id, text, when_busy, replacing=None):
         need("controller", who)
         if row := self.rows.get(id):
             if (row.author.id, row.original) != (who.id, text):
                 raise Refused("conflict", "id_reused")
             self.after_restart = False
             return
+        if replacing:
+            self.rewind(who, replacing)
         if when_busy == "reject" and (self._has_work() or self.paused or self.hold == "backoff" or self.blocked):
             raise Refused("busy")
         if len(self.queue) + sum(self.rows[each].steers for each in self.sending) >= QUEUE:
@@ -154,37 +156,6 @@ class Model(Turns):
     def _limit_to(self, who):
         if not self.running:
             self.turn.permission = strictest(self.turn.permission, who.ceiling)
-
-    def retry(self, who, number):
-        need("controller", who)
-        if number >= len(self.turns):
-            raise Refused("not_found")
-        turn = self.turns[number]
-        if turn is self.running:
-            raise Refused("conflict", "running")
-        if self.turn and self.turn.number in (number, turn.retried_by):
-            self._limit_to(who)
-            self._go_on(who)
-        elif turn.retried_by is None:
-            self._check_retry(turn)
-            for line in reversed(self.transcript):
-                if (line.role, line.turn) != ("assistant", number):
-                    break
-                line.superseded = True
-            again = self._open(turn.kind, strictest(turn.permission, self.permission, who.ceiling))
-            again.inputs, turn.retried_by = list(turn.inputs), again.number
-            self._go_on(who)
-
-    def _check_retry(self, turn):
-        objections = {
-            "completed": turn.status == "completed",
-            "not_latest": turn is not self.turns[-1],
-            "plan": turn.kind == "plan",
-            "no_input": turn.kind == "prompt" and not turn.inputs,
-        }
-        for reason, applies in objections.items():
-            if applies:
-                raise Refused("conflict", reason)
 
     # Settings, compaction and requests
 

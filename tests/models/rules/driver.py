@@ -6,7 +6,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from turnkeeper import Event, TurnkeeperError
+from turnkeeper import Event, Part, TurnkeeperError
 from turnkeeper.models.messages.operations import Load, ReadTranscript
 from turnkeeper.models.messages.protocol import Emit
 from turnkeeper.models.rows import SessionRow
@@ -59,9 +59,12 @@ class Driver:
         entries = self.read(ReadTranscript(SESSION, None, PAGE))
         return replace(views.snapshot(self.state, self.streamed), entries=tuple(entries))
 
-    def emit(self, text):
-        self.streamed.append(Emit("", text))
-        self._publish("delta", {"text": text})
+    def emit(self, kind, call_id, text):
+        self.streamed.append(Emit("", text, kind, call_id))
+        if kind == "text":
+            self._publish("delta", {"text": text})
+        else:
+            self._publish("part", Part(kind, call_id, text))
 
     def decision(self, recalled=None):
         return Decision(self.state, self.env, self.now, next(self._ids), self.blocked, self.streamed, recalled)
@@ -82,7 +85,7 @@ class Driver:
             self._commit(change)
         self.state = after
         self.streamed = [each for each in self.streamed if (each.kind, each.call_id) not in decision.taken_parts]
-        if decision.erase or after.session.past != before.session.past:
+        if after.session.key != before.session.key or after.session.past != before.session.past:
             self.streamed = self.streamed if after.running() else []
             self.folded = self.snapshot()
         elif change:

@@ -1,6 +1,7 @@
 """A session as the guarantees describe it, in plain lists. It shares no code with the product.
 
-This half has turns, holds and what an agent does. `callers.py` adds what callers do.
+This part has turns, holds and what an agent does. `callers.py` adds what callers do, and `past.py` how they
+change the past.
 Turns and requests are named by their index.
 """
 
@@ -11,6 +12,12 @@ PERMISSIONS = ["ask", "accept_edits", "auto"]
 EFFECTS = ["read", "edit", "execute"]
 OFFERS, OFFER_PAUSE = 8, 0.15
 QUEUE, RETRIES = 5, 2
+CLOSES = {
+    "assistant": ("text", "reasoning"),
+    "summary": ("text", "reasoning"),
+    "tool_call": ("tool_input",),
+    "tool_result": ("tool_input", "progress"),
+}
 LATER = "later"
 """The reply to a call that waits."""
 
@@ -55,7 +62,7 @@ class Turn:
     took: bool = False
     wish: str | None = None
     open_calls: int = 0
-    reply: str | None = None
+    retry_of: int | None = None
     retried_by: int | None = None
 
 
@@ -66,6 +73,8 @@ class Line:
     turn: int
     partial: bool = False
     id: str | None = None
+    reasoning: str | None = None
+    tokens: int = 0
     superseded: bool = False
 
 
@@ -87,7 +96,8 @@ class Turns:
         self.promoted, self.plain, self.sending = [], [], []
         self.missed = []
         self.transcript = []
-        self.saved = self.unsaved = ""
+        self.saved, self.unsaved = [], []  # pieces of open parts: kind, call and text
+        self.copied_turns = 0
         self.permission, self.mode, self.tool_allowed = "ask", "default", False
         self.paused = self.after_restart = False
         self.hold = self.until = self.waits_for = self.crash = None
@@ -155,7 +165,7 @@ class Turns:
     # Crashes
 
     def lose_memory(self, how, auto_resume):
-        self.unsaved, self.offered_id = "", None
+        self.unsaved, self.offered_id = [], None
         if how == "restarted" or self.crash is None:
             self.crash = how, auto_resume
 
@@ -284,18 +294,29 @@ class Turns:
         lines = [line for line in self.transcript if not line.superseded and line.id not in self.missed]
         return lines[max((at for at, line in enumerate(lines) if line.role == "summary"), default=0) :]
 
-    def checkpoint(self):
-        self.saved, self.unsaved = self.saved + self.unsaved, ""
+    def lines_of(self, turn, role=None):
+        return [line for line in self.transcript if line.turn == turn.number and role in (None, line.role)]
 
-    def record(self, run, role, text):
+    @property
+    def parts(self):
+        parts = {}
+        for kind, call, text in self.saved + self.unsaved:
+            parts[kind, call] = parts.get((kind, call), "") + text
+        return parts
+
+    def checkpoint(self):
+        self.saved, self.unsaved = self.saved + self.unsaved, []
+
+    def record(self, run, role, text, tokens, partial):
         turn = self._own(run, while_stopping=True)
         if role == "summary" and (turn.kind != "compact" or turn.open_calls):
             raise Refused("invalid_argument")
-        self.transcript.append(Line(role, text, turn.number))
-        if role in ("assistant", "summary"):
-            self.saved = self.unsaved = ""
-        if role == "assistant":
-            turn.reply = text
+        reasoning = self.parts.get(("reasoning", None)) if role == "assistant" else None
+        self.transcript.append(Line(role, text, turn.number, partial, reasoning=reasoning, tokens=tokens))
+        for pieces in (self.saved, self.unsaved):
+            pieces[:] = [
+                (kind, call, text) for kind, call, text in pieces if kind not in CLOSES[role] or call == "other"
+            ]
         turn.open_calls = max(0, turn.open_calls + {"tool_call": 1, "tool_result": -1}.get(role, 0))
 
     def approve(self, run, effect, timeout):
@@ -338,8 +359,8 @@ class Turns:
         self.reported = min(self.reported + 1, len(self.ended))
 
     def _settle(self, outcome, after=0):
-        turn, streamed = self.turn, self.saved + self.unsaved
-        self.saved = self.unsaved = ""
+        turn, streamed = self.turn, self.parts
+        self.saved, self.unsaved = [], []
         self.transcript += [Line("tool_result", None, turn.number, True) for _ in range(turn.open_calls)]
         turn.open_calls = 0
         self._close_requests("cancelled", lambda request: request.kind != "plan")
@@ -360,9 +381,9 @@ class Turns:
     def _finish(self, status, streamed):
         turn = self.turn
         turn.status = status
-        if streamed:
-            turn.reply = streamed
-            self.transcript.append(Line("assistant", streamed, turn.number, status != "completed"))
+        if text := streamed.get(("text", None)):
+            reasoning = streamed.get(("reasoning", None))
+            self.transcript.append(Line("assistant", text, turn.number, status != "completed", reasoning=reasoning))
         if turn.plan is not None:
             self.requests[turn.plan].to_run = False
         if status == "completed":

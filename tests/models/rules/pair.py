@@ -4,13 +4,14 @@ import pickle
 
 from msgspec.structs import replace
 
-from tests.models.rules.callers import Model
 from tests.models.rules.driver import SESSION, Driver
-from tests.models.rules.model import LATER, QUEUE, RETRIES, Refused
+from tests.models.rules.model import LATER, QUEUE, RETRIES, Line, Refused
+from tests.models.rules.past import Model
 from turnkeeper import Approval, Limits, Message, StoreError, TurnkeeperError
 from turnkeeper.models.messages.commands import Tick
-from turnkeeper.models.messages.operations import ReadHistory, ReadMessage, ReadTurnResult
+from turnkeeper.models.messages.operations import ReadHistory, ReadMessage, ReadTranscript, ReadTurnResult
 from turnkeeper.models.rules import Pending
+from turnkeeper.models.snapshot import PAGE
 from turnkeeper.models.store import invariants
 
 FAILED = object()
@@ -74,14 +75,15 @@ class Pair:
                 if id not in self.given and (crashed or model.rows[id].stopped):
                     self.cut_short.add(id)
         self.model = model
-        self._learn_ids()
+        self.learn_ids()
         return reply
 
-    def _learn_ids(self):
+    def learn_ids(self):
+        session = self.driver.state.session
+        self.turn_ids = [session.turn_id(number + 1) for number in range(session.turns_opened)]
         for event in self.driver.events:
-            known = {"turn": self.turn_ids, "request": self.request_ids}.get(event.kind)
-            if known is not None and event.data["id"] not in known:
-                known.append(event.data["id"])
+            if event.kind == "request" and event.data["id"] not in self.request_ids:
+                self.request_ids.append(event.data["id"])
         self.driver.events.clear()
         if turn := self.model.running:
             self.seen.setdefault((turn.number, turn.starts), len(turn.inputs))
@@ -91,12 +93,17 @@ class Pair:
         assert _plain(shown.queue) == model.queue
         assert _plain(shown.sending) == model.sending
         assert (shown.hold and shown.hold.reason) == model.shown_hold
-        assert shown.reply == model.saved + model.unsaved
+        parts = model.parts
+        assert shown.reply == parts.pop(("text", None), "")
+        assert {(part.kind, part.call_id): part.text for part in shown.parts} == parts
         assert (shown.settings.permission, shown.settings.mode) == (model.permission, model.mode)
         for info, turn in ((shown.turn, model.turn), (shown.last_turn, model.ended[-1] if model.ended else None)):
             assert (info and (info.id, info.kind, info.status, info.starts)) == (
                 turn and (self.turn_id(turn.number), turn.kind, turn.status, turn.starts)
             )
+            if turn:
+                assert info.usage.output_tokens == sum(line.tokens for line in model.lines_of(turn))
+                assert info.retry_of == (None if turn.retry_of is None else self.turn_id(turn.retry_of))
         if model.turn:
             assert self.driver.state.turn.permission == model.turn.permission
         offering = self.driver.state.offering
@@ -108,11 +115,27 @@ class Pair:
             assert (message.state, message.reason, message.promoted) == (row.state, row.reason, bool(row.promoter))
             assert (message.text, message.revision, message.permission) == (row.text, row.revision, row.permission)
             assert message.turn_id == (None if row.turn is None else self.turn_id(row.turn))
-        history = [
-            (entry.role, None if entry.partial and entry.role == "tool_result" else entry.text, entry.partial)
-            for entry in self.driver.read(ReadHistory(SESSION, None))
-        ]
-        assert history == [(line.role, line.text, line.partial) for line in model.history]
+        history = self.driver.read(ReadHistory(SESSION, None))
+        assert list(map(self._line, history)) == model.history
+        assert list(map(self._line, self.entries(superseded=True))) == model.transcript
+        assert (
+            list(map(self._line, shown.entries)) == [each for each in model.transcript if not each.superseded][-PAGE:]
+        )
+
+    def entries(self, superseded):
+        return self.driver.read(ReadTranscript(SESSION, None, 10_000, superseded=superseded))
+
+    def _line(self, entry):
+        return Line(
+            entry.role,
+            None if entry.partial and entry.role == "tool_result" else entry.text,
+            self.turn_ids.index(entry.turn_id),
+            entry.partial,
+            entry.message and entry.id,
+            entry.reasoning,
+            entry.usage.output_tokens if entry.usage else 0,
+            entry.superseded,
+        )
 
     def check_promise(self):
         assert len(self.given) == len(set(self.given)), "a message was given twice"
@@ -152,9 +175,12 @@ class Pair:
     def check_results(self):
         """Each ended turn was announced once, as the model has it and as the store gives it back."""
         announced = [each for each in self.driver.results if all(m.state == "executed" for m in each.messages)]
-        for result, turn in zip(announced, self.model.ended, strict=True):
+        for result, turn in zip(announced, self.model.ended[self.model.copied_turns :], strict=True):
             assert (result.turn.status, _plain(result.messages)) == (turn.status, turn.inputs)
-            assert result.reply == (turn.reply if turn.status == "completed" else None)
+            replies = self.model.lines_of(turn, "assistant")
+            assert result.texts == tuple(line.text for line in replies)
+            assert result.reply == (replies[-1].text if replies and turn.status == "completed" else None)
+            assert result.partial == (bool(replies) and replies[-1].partial)
             assert result == self.driver.read(ReadTurnResult(SESSION, result.turn.id))
 
 
