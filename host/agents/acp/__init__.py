@@ -6,18 +6,18 @@ import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from turnkeeper.agents._toolkit.extras import needs_extra
+from turnkeeper.agents.toolkit.extras import needs_extra
 
 with needs_extra("acp"):
     import acp
 
-from turnkeeper.agents._toolkit.wording import APPROVED, SUMMARIZE
 from turnkeeper.agents.acp import _prompts as prompts
 from turnkeeper.agents.acp._client import AgentClient, refusal
 from turnkeeper.agents.acp._exchange import Exchange
 from turnkeeper.agents.acp._process import Options, SupervisedAgent
 from turnkeeper.agents.acp._recorder import Recorder
 from turnkeeper.agents.acp._session import AgentSession
+from turnkeeper.agents.toolkit.wording import APPROVED, SUMMARIZE
 from turnkeeper.models.checks import check_seconds, check_type
 from turnkeeper.models.errors import InvalidArgument, TurnStopped, Unavailable, Unsupported
 from turnkeeper.models.limits import RestartPolicy

@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 from acp import schema
 
-from turnkeeper.agents._toolkit.inline import is_inline, read_inline
-from turnkeeper.agents._toolkit.wording import as_line
+from turnkeeper.agents.toolkit.inline import is_inline, read_inline
+from turnkeeper.agents.toolkit.wording import as_line
 from turnkeeper.models.errors import Unsupported
 from turnkeeper.models.records import Attachment, Entry, Message
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
-from turnkeeper.agents._toolkit.extras import needs_extra
+from turnkeeper.agents.toolkit.extras import needs_extra
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import UsageLimits

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 
 from pydantic_ai import BinaryContent, UserContent, UserPromptPart
 
-from turnkeeper.agents._toolkit.inline import is_inline, read_inline
-from turnkeeper.agents._toolkit.wording import mention
+from turnkeeper.agents.toolkit.inline import is_inline, read_inline
+from turnkeeper.agents.toolkit.wording import mention
 from turnkeeper.models.errors import InvalidArgument
 from turnkeeper.models.records import Attachment, Draft
 

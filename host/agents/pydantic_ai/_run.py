@@ -32,12 +32,12 @@ from pydantic_ai.capabilities import ReinjectSystemPrompt
 from pydantic_ai.models import Model
 from pydantic_core import to_json
 
-from turnkeeper.agents._toolkit.wording import APPROVED
 from turnkeeper.agents.pydantic_ai._attachments import OpenAttachment, user_prompt
 from turnkeeper.agents.pydantic_ai._history import REFUSED, entry_call_id, is_ours, stored, to_messages
 from turnkeeper.agents.pydantic_ai._models import brief_retries, can_stream, may_blame_input
 from turnkeeper.agents.pydantic_ai._services import HostServices
 from turnkeeper.agents.pydantic_ai._summary import summarize
+from turnkeeper.agents.toolkit.wording import APPROVED
 from turnkeeper.models.errors import TurnStopped
 from turnkeeper.models.records import Effect
 from turnkeeper.runtime.turn import Turn

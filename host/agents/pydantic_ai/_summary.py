@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pydantic_ai import Agent, FallbackExceptionGroup, ModelContextWindowExceededError
 from pydantic_ai.models import Model
 
-from turnkeeper.agents._toolkit.wording import SUMMARIZE, as_line
 from turnkeeper.agents.pydantic_ai._models import brief_retries
+from turnkeeper.agents.toolkit.wording import SUMMARIZE, as_line
 from turnkeeper.models.records import Entry
 from turnkeeper.runtime.turn import Turn
 

@@ -1,0 +1,24 @@
+"""All that adapters share, so that an adapter only translates. See docs/adapters.md."""
+
+from turnkeeper.agents.toolkit.conversation import Conversation, Options
+from turnkeeper.agents.toolkit.failures import Failure, ProviderError, StreamCut, classify
+from turnkeeper.agents.toolkit.items import Call, File, Item, Prompt, Response, Step, ToolResult
+from turnkeeper.agents.toolkit.mending import as_json, as_text
+
+__all__ = [
+    "Call",
+    "Conversation",
+    "Failure",
+    "File",
+    "Item",
+    "Options",
+    "Prompt",
+    "ProviderError",
+    "Response",
+    "Step",
+    "StreamCut",
+    "ToolResult",
+    "as_json",
+    "as_text",
+    "classify",
+]
