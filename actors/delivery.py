@@ -15,6 +15,7 @@ from turnkeeper.models.messages.protocol import Abort, End, Offer, Offered, Star
 from turnkeeper.models.rows import TurnRow
 from turnkeeper.models.rules.state import Offering, State
 from turnkeeper.runtime.runner import StartRun
+from turnkeeper.runtime.telemetry import traceparent_of
 from turnkeeper.supervision.actor import Actor, Crash, Mail, Ref
 from turnkeeper.supervision.dispatcher import Dispatcher, Timer
 
@@ -26,6 +27,7 @@ class Run:
     """The agent has returned."""
     closed = False
     """The host no longer listens to the agent."""
+    span: Any = None
     signs_of_life = 0
     tools_running = 0
 
@@ -60,6 +62,7 @@ class Deliver(Mail, frozen=True):
     runtime: Runtime | None
     working: bool
     """Whether that turn waits for no person and no slot."""
+    span: Any = None
 
 
 class AbortRun(Mail, frozen=True):
@@ -180,8 +183,10 @@ class DeliveryActor(Actor[DeliveryMail]):
             principal=turn.principal or state.first_author(),
             metadata=session.settings.metadata,
             waiting_calls=tuple([row.entry(session) for id, row in state.calls.items() if id in turn.waiting_calls]),
+            traceparent=traceparent_of(wanted.span),
         )
         run = self._new_run(start, self._router)
+        self.session_id, run.span = session.id, wanted.span
         self._current = progress = _Progress(run, wanted)
         if run.resolve(lambda error: self.ref.tell(_Resolved(run, error))):
             self._start(progress, None)
@@ -193,7 +198,7 @@ class DeliveryActor(Actor[DeliveryMail]):
             self._report(End(progress.id, "lost", "the turn could not be started"))
         else:
             progress.started = True
-            progress.runtime.tell(StartRun(progress.run.start, progress.run.serve))
+            progress.runtime.tell(StartRun(progress.run.start, progress.run.serve, progress.run.span))
             self._catch_up(progress)
 
     def _catch_up(self, progress: _Progress) -> None:

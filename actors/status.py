@@ -1,6 +1,7 @@
 """What the supervisors and actors have to say of the host's health. Safe on any thread."""
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,11 +11,16 @@ from turnkeeper.actors.session.feed import Feed
 from turnkeeper.models.records import ChildStatus, HostStatus
 from turnkeeper.supervision.actor import Ref
 
+SLOW_STORE = 2.0
+
 
 class StatusBoard:
     """It belongs to no actor, so `status` answers whichever of them is dead or stuck."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._holds: dict[str, str] = {}
+        self._asked_store_at: float | None = None
         self.feed = Feed()
         """The host's events."""
         self._lock = threading.Lock()
@@ -38,6 +44,15 @@ class StatusBoard:
     def note(self, topic: str, problem: str | None) -> None:
         self._problems[topic] = problem
 
+    def note_hold(self, session_id: str, reason: str | None) -> None:
+        if reason:
+            self._holds[session_id] = reason
+        else:
+            self._holds.pop(session_id, None)
+
+    def note_batch(self, sent_at: float | None) -> None:
+        self._asked_store_at = sent_at
+
     def problem(self, topic: str) -> str | None:
         return self._problems.get(topic)
 
@@ -54,6 +69,13 @@ class StatusBoard:
                 problems.append(trouble(status))
             if name in children or status.error:
                 children[name] = replace(status, memory=child.memory() if child else None)
+        holds = self._holds.copy()
+        for reason in sorted(set(holds.values())):
+            first, *others = (id for id in holds if holds[id] == reason)
+            which = f"session {first!r} and {len(others)} more are" if others else f"session {first!r} is"
+            problems.append(f"{which} held as {reason!r}")
+        if (at := self._asked_store_at) is not None and (silent := self._clock() - at) > SLOW_STORE:
+            problems.append(f"the store has not answered for {silent:.0f} s")
         if (away := self.problem("store")) and children["core"].state == "running":
             children["core"] = replace(children["core"], error=away)
         return HostStatus(children, tuple(problems))

@@ -64,7 +64,7 @@ class _RouterGroup:
         capacity = CapacityActor.start(dispatcher, self._limits, on_crash) if bounded else None
         alarm = AlarmActor.start(dispatcher, batcher, plan.join is not None, on_crash)
         self.cluster = cluster = (SharedCluster if plan.join else Cluster)(dispatcher, board, self._limits, plan.join)
-        wiring = Wiring(dispatcher, batcher, capacity, alarm, cluster, board.feed, plan.new_run, plan.results_owed)
+        wiring = Wiring(dispatcher, batcher, capacity, alarm, cluster, board, plan.new_run, plan.results_owed)
         self.ref = RouterActor.start(wiring, Health(plan.env, runtime), board, plan.policy, on_crash)
         self._others: list[Ref[Any]] = [batcher, alarm, *filter(None, [capacity])]
         dispatcher.on_failure = on_crash
@@ -92,8 +92,8 @@ class _RouterGroup:
 
 class ActorSystem:
     def __init__(self, plan: Blueprint) -> None:
-        self.board = StatusBoard()
         self.dispatcher = plan.new_dispatcher("sessions")
+        self.board = StatusBoard(self.dispatcher.clock)
         self._plan = plan
         self._patience = plan.env.limits.call_timeout
         self._supervisors: dict[str, tuple[Ref[SupervisorMail], Dispatcher]] = {}

@@ -1,6 +1,7 @@
 """Reads a store without a host, and safely beside a live one."""
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,7 +35,7 @@ class Inspector:
     def __init__(self, store: "str | os.PathLike[str]") -> None:
         from turnkeeper.models.store.location import locate  # loads peewee, which a sidecar does without
 
-        location = locate(store)
+        self._location = location = locate(store)
         self._name = repr(location.name)
         self._connection = location.connect_read_only()
         self._reader, self._listing = _Reader(self._read), Listing()
@@ -89,6 +90,13 @@ class Inspector:
         with self._reading():
             query = operations.ReadTrace(check_id("the session's id", session_id), check_id("id", message_id))
             return self._read(query)
+
+    def health(self) -> list[str]:
+        """A sentence for each session that is stuck, has undelivered results or messages, or has failed."""
+        from turnkeeper.models.store.health import problems
+
+        with self._reading():
+            return problems(self._connection, time.time(), self._location.has_a_host())
 
     def check(self) -> list[str]:
         """A line for each fault in the file or in what it holds. A sound store has none."""

@@ -49,6 +49,7 @@ from turnkeeper.models.records import (
 from turnkeeper.models.rows import SessionRow
 from turnkeeper.models.rules.permissions import authorize
 from turnkeeper.models.snapshot import PAGE, Snapshot
+from turnkeeper.runtime import telemetry
 
 
 class AsyncSession:
@@ -100,7 +101,12 @@ class AsyncSession:
         if replacing is not None and (delay is not None or at is not None):
             raise InvalidArgument("a message that replaces another cannot be scheduled")
         timing = {"delay": delay, "at": check_timing(delay, at, debounce, when_busy), "debounce": debounce}
-        return await self._ask(commands.submit(self.principal, checked, id, when_busy, replacing=replacing, **timing))
+        with telemetry.sending(self.id) as span:
+            more = {"replacing": replacing, "traceparent": telemetry.traceparent_of(span)}
+            command = commands.submit(self.principal, checked, id, when_busy, **timing, **more)
+            if span:
+                span.set_attribute("messaging.message.id", command.id)
+            return await self._ask(command)
 
     async def send_now(self, id: str) -> Message:
         """Promote a queued message, so that it joins the running turn or else goes next. This is one-way.

@@ -2,11 +2,13 @@
 
 import asyncio
 import inspect
+from typing import Any
 
 from turnkeeper.models.errors import InvalidArgument, RetryLater, TurnStopped, describe
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.log import log_failure
 from turnkeeper.models.messages.protocol import Abort, End, Offer, Offered, Order, Serve, Start, Steering
+from turnkeeper.runtime import telemetry
 from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.runtime.turn import Agent, Turn
 from turnkeeper.supervision.actor import Mail
@@ -37,6 +39,7 @@ class StartRun(Mail, frozen=True):
 
     start: Start
     serve: Serve
+    span: Any = None
 
 
 class Runner:
@@ -57,7 +60,10 @@ class Runner:
     def _obey(self, order: StartRun | Order) -> None:
         if isinstance(order, StartRun):
             turn = Turn(order.start, order.serve, self._bridge, self._limits)
-            self._runs[order.start.run] = turn, self._bridge.loop.create_task(self._run(order.start.run, turn))
+            self._runs[order.start.run] = (
+                turn,
+                self._bridge.loop.create_task(self._run(order.start.run, turn, order.span)),
+            )
         elif order.run in self._runs:
             turn, task = self._runs[order.run]
             if isinstance(order, Offer):
@@ -88,10 +94,11 @@ class Runner:
     def _answer(self, offer: Offer, turn: Turn) -> None:
         turn._serve(Offered(offer.run, offer.message_id, bool(turn.steerable)), None)
 
-    async def _run(self, run: str, turn: Turn) -> None:
+    async def _run(self, run: str, turn: Turn, span: Any) -> None:
         end = End(run, "lost", "the agent was cancelled")
         try:
-            await self._agent(turn)
+            with telemetry.current(span):
+                await self._agent(turn)
             end = End(run, "completed")
         except (KeyboardInterrupt, GeneratorExit):
             raise
@@ -104,7 +111,7 @@ class Runner:
             else:
                 end = End(run, "failed", describe(cause))
                 if not (turn._stopping or isinstance(cause, TurnStopped)):
-                    log_failure(f"the agent failed in turn {turn.id}", cause)
+                    log_failure(f"the agent failed in turn {turn.id}", cause, session_id=turn.session_id)
         finally:
             del self._runs[run]
             turn._notify(stopping=True)

@@ -14,6 +14,7 @@ from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, Unavailab
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages import Reply, answer_type
 from turnkeeper.models.messages.protocol import ORDERS, End, Order, Start, TurnCall
+from turnkeeper.runtime import telemetry
 from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.runtime.rpc.child import Hello, HostConnection
 from turnkeeper.runtime.rpc.connection import decode
@@ -58,7 +59,9 @@ class _Sidecar(HostConnection):
     def _obey(self, kind: type[Order], params: Raw, _: Reply | None) -> None:
         try:
             order = decode(params, kind)
-            self._runner.tell(StartRun(order, self._serve) if kind is Start else order)
+            if kind is Start:
+                order = StartRun(order, self._serve, order.traceparent and telemetry.span_of(order.traceparent))
+            self._runner.tell(order)
         except InvalidArgument as error:  # the embedder's resolver may have put anything in a launch
             self._fail(decode(params, Order).run, error)
 

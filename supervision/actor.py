@@ -64,6 +64,9 @@ class _Inbox:
 class Actor(pykka.Actor, Generic[M]):
     """Handles one message of the type `M` at a time, on its dispatcher's thread. Make one with `start`."""
 
+    session_id: str | None = None
+    """The session that it works for, which the log names."""
+
     def __init__(self, dispatcher: Dispatcher, on_crash: OnCrash | None = None) -> None:
         self.dispatcher = dispatcher
         self._on_crash = on_crash
@@ -105,7 +108,7 @@ class Actor(pykka.Actor, Generic[M]):
                 raise message.error
             self.on_receive(message)
         except BaseException as error:
-            log_failure(f"{type(self).__name__} crashed", error)
+            log_failure(f"{type(self).__name__} crashed", error, session_id=self.session_id)
             self.stop()
             self.on_crash(error)
 

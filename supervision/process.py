@@ -200,9 +200,10 @@ class ChildProcess:
         self._keeper.wait()
         with self._lock:
             self._lifeline.close()
+        self.exit_code: int = -signal.SIGKILL if code is None else code
         self._gone.set()
         self._drainer.join(CALLBACK_PATIENCE)
-        self._on_death(self._explain(-signal.SIGKILL if code is None else code))
+        self._on_death(self._explain(self.exit_code))
 
     def _check_on_child(self) -> None:
         try:

@@ -10,6 +10,7 @@ from turnkeeper.actors.status import StatusBoard
 from turnkeeper.models.errors import StoreAway, StoreBusy, StoreError
 from turnkeeper.models.log import log_failure
 from turnkeeper.models.messages.operations import Change, Operation
+from turnkeeper.runtime.telemetry import instruments
 from turnkeeper.supervision.actor import Actor, Mail, OnCrash, Ref
 from turnkeeper.supervision.dispatcher import Dispatcher
 
@@ -81,6 +82,8 @@ class BatcherActor(Actor[BatcherMail]):
                         job.call.sent += 1
         if jobs:
             self._batch = Batch([job.operation for job in jobs], self.ref)
+            self._sent_at = self.dispatcher.clock()
+            self._board.note_batch(self._sent_at)
             self._core.tell(self._batch)
 
     def _finish(self, outcomes: list[Any]) -> None:
@@ -93,6 +96,10 @@ class BatcherActor(Actor[BatcherMail]):
             self.later(TRY_AGAIN_AFTER, _Flush())  # the core lives, so no budget is spent
             return
         self._board.note("store", None)
+        self._board.note_batch(None)
+        if (meters := instruments()) and (changes := sum(type(job.operation) is Change for job in self._jobs)):
+            meters.commits.add(changes)
+            meters.commit_time.record(self.dispatcher.clock() - self._sent_at)
         jobs, self._jobs, self._batch = self._jobs, [], None
         for job, outcome in zip(jobs, outcomes, strict=True):
             if job.call and job.call.sent and outcome is not True:
@@ -112,6 +119,7 @@ class BatcherActor(Actor[BatcherMail]):
                 job.call.answer(outcome)
 
     def _take_back(self) -> None:
+        self._board.note_batch(None)
         self._waiting.extendleft(reversed(self._jobs))
         self._jobs, self._batch = [], None
 

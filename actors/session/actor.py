@@ -13,9 +13,10 @@ from turnkeeper.actors.cluster.actor import Cluster
 from turnkeeper.actors.delivery import AbortRun, Deliver, DeliveryActor, NewRun, RuntimeLost
 from turnkeeper.actors.mail import Answered, Call, Conditions, Job
 from turnkeeper.actors.router.capacity import AskForSlot, SlotUse
-from turnkeeper.actors.session.feed import Feed
+from turnkeeper.actors.session.observer import Observer
 from turnkeeper.actors.session.subscribers import Subscribers
 from turnkeeper.actors.session.waiters import Waiters
+from turnkeeper.actors.status import StatusBoard
 from turnkeeper.models.errors import StoreError, TurnkeeperError, Unavailable, describe
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.messages import T
@@ -43,7 +44,7 @@ class Wiring:
     capacity: Ref[AskForSlot | SlotUse] | None
     alarm: Ref[WakeAt]
     cluster: Cluster
-    host_feed: Feed
+    board: StatusBoard
     new_run: NewRun
     results_owed: Callable[[str], None]
 
@@ -80,7 +81,7 @@ class SessionActor(Actor[SessionMail]):
         conditions: Conditions,
     ) -> None:
         super().__init__(wiring.dispatcher)
-        self.id = id
+        self.id = self.session_id = id
         self._wiring = wiring
         self._router = router
         self._conditions, self._env = conditions, conditions.env
@@ -92,7 +93,8 @@ class SessionActor(Actor[SessionMail]):
         self._line: deque[Call] = deque()
         self._stalled: list[Call] = []  # calls that never expire wait here, in order, for the store to work again
         self._waiters = Waiters()
-        self._subscribers = Subscribers(wiring.host_feed)
+        self._subscribers = Subscribers(wiring.board.feed)
+        self._observer = Observer(id, wiring.board)
         self._stream = wiring.cluster.reply_stream()
         self._checkpoint_timer = self._deadline_timer = self._snapshot_timer = Timer()
         self._deadline: float | None = None
@@ -131,6 +133,7 @@ class SessionActor(Actor[SessionMail]):
 
     def on_stop(self) -> None:
         self._delivery.tell(mail.Dismiss())
+        self._observer.stop()
         self._checkpoint_timer.cancel()
         self._deadline_timer.cancel()
         if self._suspended:
@@ -152,7 +155,7 @@ class SessionActor(Actor[SessionMail]):
     def _is_idle(self) -> bool:
         if self._state and (session := self._state.session).owner == self._env.epoch:
             reporting = self._env.reports_results and session.turns_reported < session.turns_ended
-            if reporting or session.blocked in ("capacity", "unavailable"):
+            if reporting or self._observer.troubled or session.blocked in ("capacity", "unavailable"):
                 return False
         return not (self._is_busy() or self._subscribers.present)
 
@@ -349,6 +352,7 @@ class SessionActor(Actor[SessionMail]):
             if not self._stream.tail:
                 self._checkpoint_timer.cancel()
             self._subscribers.show(before, state, change.rows)
+            self._observer.count(before, state, change.rows, decision.now)
             self._waiters.show(before, state, change.rows, decision.results)
             self._wiring.cluster.follow(self.id, self.ref, state.session.commit_id)
         self._follow(before, state)
@@ -371,6 +375,7 @@ class SessionActor(Actor[SessionMail]):
         """Bring the agent, the waiters, the timer and the host's slots in line with `state`."""
         session = state.session
         turn = state.running()
+        self._observer.follow(state, self._own_turn())
         if state.turn is not before.turn or state.offering is not before.offering or before.orphaned:
             self._deliver(state, has_slot=self._working or not (turn and before.running(turn.run)))
         elif state.requests is not before.requests:
@@ -404,7 +409,7 @@ class SessionActor(Actor[SessionMail]):
         self._working = turn is not None and not waits and bool(has_slot or turn.ending or not self._wiring.capacity)
         if self._waiters.have_answers and (self._working or waits or turn is None):
             self._line.extendleft(self._waiters.release())
-        self._delivery.tell(Deliver(state, turn, self._conditions.runtime, self._working))
+        self._delivery.tell(Deliver(state, turn, self._conditions.runtime, self._working, self._observer.span))
 
     def _needs_its_slot_back(self) -> bool:
         state = self._state

@@ -56,7 +56,7 @@ class Launcher:
         except Overdue:
             raise Unavailable(f"the launch was not resolved within {timeout:g} s; see Limits.call_timeout") from None
         except Raised as raised:
-            raise self._typed(raised.error) from None
+            raise self._typed(raised.error, start.session_id) from None
         self._issued.extend([secret for secret in credentials.values() if secret not in self._issued])
         run.credentials = credentials
         run.secrets = Secrets((*map(read_secret, self.variables), *credentials.values()))
@@ -74,9 +74,9 @@ class Launcher:
         except (msgspec.ValidationError, TypeError, UnicodeError) as error:
             raise InvalidArgument(f"the resolved launch is not valid: {error}") from None
 
-    def _typed(self, error: BaseException) -> TurnkeeperError:
+    def _typed(self, error: BaseException, session_id: str) -> TurnkeeperError:
         if not isinstance(error, TurnkeeperError):
-            log_failure("the resolver failed", error)
+            log_failure("the resolver failed", error, session_id=session_id)
             error = Unavailable(f"the resolver raised {describe(error)}")
         error.args = (self.secrets().redact_error(str(error)),)
         return error

@@ -24,6 +24,7 @@ from turnkeeper.models.messages.protocol import CallTool, Credential, FollowUp, 
 from turnkeeper.models.records import Message, Principal
 from turnkeeper.models.rules.permissions import stricter
 from turnkeeper.models.rules.requests import planning
+from turnkeeper.runtime import telemetry
 from turnkeeper.runtime.launch.config import Config, StrPath
 from turnkeeper.runtime.launch.resolver import Resolver
 from turnkeeper.runtime.loop import LoopBridge
@@ -63,7 +64,7 @@ class Services:
         self._caller = caller
         self._bridge = bridge
         self._callbacks = Callbacks(caller)
-        self._tool_calls = ToolCalls(self._tools, self._limits, caller, self._callbacks)
+        self._tool_calls = ToolCalls(self._tools, self._limits, caller, self._callbacks, self.secret_variables())
 
     def secret_variables(self) -> frozenset[str]:
         """The environment variables that a child process must not inherit."""
@@ -128,7 +129,8 @@ class Services:
 
     async def _answer(self, run: ServedRun, call: TurnCall[Any]) -> object:
         if isinstance(call, CallTool):
-            return await self._tool_calls.call(run, call)
+            with telemetry.current(run.span):
+                return await self._tool_calls.call(run, call)
         if isinstance(call, History):
             return await self._caller.ask(None, ReadHistory(run.start.session_id, call.after), expires=False)
         if isinstance(call, Credential):
@@ -155,6 +157,7 @@ class Services:
             hops=turn.hops + len(run.follow_ups) + 1,
             run=call.run if target == sender else None,
             delay=call.delay,
+            traceparent=run.start.traceparent,
             at=check_timing(call.delay, call.at, None, "queue"),
         )
         message = await self._caller.ask(target, submit, expires=False)
@@ -167,7 +170,9 @@ class Services:
             try:
                 allowed = await self._callbacks.run(self._allow_follow_up, self._limits.call_timeout, sender, target)
             except (Raised, Overdue) as error:
-                log_failure("allow_follow_up failed", error.error if isinstance(error, Raised) else error)
+                log_failure(
+                    "allow_follow_up failed", error.error if isinstance(error, Raised) else error, session_id=sender
+                )
         if not allowed:
             raise Forbidden(f"session {sender!r} may not queue messages in {target!r}; see Host(allow_follow_up=...)")
 

@@ -43,7 +43,10 @@ def tools_by_name(tools: Sequence[Tool]) -> dict[str, Tool]:
 class ToolCalls:
     """Only the name and the arguments come from the agent. Effect, mode and permission are the host's."""
 
-    def __init__(self, tools: dict[str, Tool], limits: Limits, caller: LoopCaller, callbacks: Callbacks) -> None:
+    def __init__(
+        self, tools: dict[str, Tool], limits: Limits, caller: LoopCaller, callbacks: Callbacks, hidden: frozenset[str]
+    ) -> None:
+        self._hidden = hidden
         self._tools = tools
         self._limits = limits
         self._caller = caller
@@ -73,14 +76,21 @@ class ToolCalls:
         tool, start = self._tools.get(call.name), run.start
         if tool is None:
             raise NotFound(f"there is no tool {call.name!r}; the host has {', '.join(self._tools) or 'none'}")
-        context = ToolContext(start.session_id, start.turn_id, call_id, start.launch.project, principal=start.principal)
+        context = ToolContext(
+            start.session_id,
+            start.turn_id,
+            call_id,
+            start.launch.project,
+            principal=start.principal,
+            hidden_variables=self._hidden,
+        )
         arguments = tool.bind(call.args, context)
         await self._authorize(run, tool, call, call_id)
         run.tools_running += 1
         try:
             returned = await self._callbacks.run(tool.function, tool.timeout, **arguments)
         except Raised as raised:
-            log_failure(f"tool {call.name!r} failed in turn {start.turn_id}", raised.error)
+            log_failure(f"tool {call.name!r} failed in turn {start.turn_id}", raised.error, session_id=start.session_id)
             raise ToolFailed("raised", f"tool {call.name!r} raised {describe(raised.error)}") from None
         except Overdue:
             late = f"tool {call.name!r} gave no result within {tool.timeout:g} s; it may have had its effect"

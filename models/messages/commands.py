@@ -51,6 +51,7 @@ class Submit(CallerCommand[Message], frozen=True):
     delay: float | None = None
     at: float | None = None
     debounce: float | None = None
+    traceparent: str | None = None
 
 
 class SendNow(CallerCommand[Message], frozen=True):

@@ -56,6 +56,7 @@ class Start(Order, frozen=True):
     principal: Principal = OWNER
     metadata: Any = None
     waiting_calls: tuple[Entry, ...] = ()
+    traceparent: str | None = None
 
 
 class Offer(Order, frozen=True):

@@ -50,6 +50,7 @@ def submit(decision: Decision, command: Submit) -> Message | Later[Message]:
         hops=command.hops,
         due_at=due_at,
         debounce=command.debounce,
+        traceparent=command.traceparent,
     )
     decision.put_message(row)
     if from_person and due_at is None:

@@ -33,6 +33,9 @@ class Location(Protocol):
     def announce_closing(self) -> None:
         """The host has begun to close, so the next one should wait for it."""
 
+    def has_a_host(self) -> bool:
+        """Whether a host has claimed it with `acquire`. Asking never keeps one out."""
+
     def release(self) -> None: ...
 
     def connect(self) -> Connection:

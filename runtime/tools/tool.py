@@ -1,13 +1,17 @@
 """A typed function that a host offers to its agents."""
 
+import asyncio
 import copy
 import inspect
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePath
+from subprocess import CompletedProcess
 from typing import Any
 
 import msgspec
@@ -17,7 +21,10 @@ from turnkeeper.models.errors import InvalidArgument, describe
 from turnkeeper.models.json_values import encode, frozen
 from turnkeeper.models.launch import ToolSpec
 from turnkeeper.models.records import OWNER, Effect, Principal
+from turnkeeper.runtime.sidecar import Sidecar, StrPath
 from turnkeeper.runtime.tools import annotations
+from turnkeeper.runtime.tools.commands import run_command
+from turnkeeper.supervision.process import Program, start_thread
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what model providers accept
 
@@ -34,6 +41,59 @@ class ToolContext:
     """Set once nobody waits for the result. A thread cannot be ended, so a long sync tool should watch this."""
     principal: Principal = OWNER
     """Who opened the turn."""
+    hidden_variables: frozenset[str] = field(default=frozenset(), repr=False)
+    """The environment variables with the host's secrets, which no command inherits."""
+
+    def run(
+        self,
+        command: Sequence[StrPath],
+        *,
+        cwd: StrPath | None = None,
+        env: Mapping[str, str | None] | None = None,
+        input: str = "",
+    ) -> "CompletedProcess[str]":
+        """Run a program, and return its exit code and output. Nothing that it starts outlives it or this tool call.
+
+        Of each of `stdout` and `stderr`, the first and the last 512 KiB are kept. In an `async` tool, use `arun`.
+
+        Args:
+            command: The program and its arguments. No shell reads them.
+            cwd: Its folder, which is the session's project by default.
+            env: Laid over the host's environment. `None` removes a variable.
+            input: What it reads on stdin.
+
+        Raises:
+            Unavailable: The program cannot be started.
+            TurnStopped: The call timed out or was cancelled, so the program was killed.
+        """
+        return run_command(self._program(command, cwd, env), input, self.cancelled.is_set)
+
+    async def arun(
+        self,
+        command: Sequence[StrPath],
+        *,
+        cwd: StrPath | None = None,
+        env: Mapping[str, str | None] | None = None,
+        input: str = "",
+    ) -> "CompletedProcess[str]":
+        """`run`, for an `async` tool. Cancelling it kills the program too."""
+        program, done = self._program(command, cwd, env), Future[CompletedProcess[str]]()
+
+        def work() -> None:
+            with suppress(InvalidStateError):  # it was cancelled
+                try:
+                    done.set_result(run_command(program, input, lambda: done.cancelled() or self.cancelled.is_set()))
+                except Exception as error:
+                    done.set_exception(error)
+
+        start_thread("command", work)  # a pool would let one session's commands starve the others'
+        return await asyncio.wrap_future(done)
+
+    def _program(
+        self, command: Sequence[StrPath], cwd: StrPath | None, env: Mapping[str, str | None] | None
+    ) -> Program:
+        child = Sidecar(command=command, env=env, cwd=cwd or self.project, heartbeat_timeout=None)
+        return child.program(self.hidden_variables, "the command")
 
 
 class Tool:

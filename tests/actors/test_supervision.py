@@ -222,7 +222,7 @@ def test_an_idle_session_is_unloaded_and_comes_back_whole(spy, open_host, agent)
 
 def test_a_session_that_something_depends_on_is_not_unloaded(spy, open_host, agent, gate):
     host = open_host(agent, limits=Limits(idle_unload=0.02, running_turns=1))
-    agent.fail("R", RetryLater(after=3600))  # the alarm wakes it, so it need not stay
+    agent.fail("R", RetryLater(after=3600))  # status() shows it for as long as it is loaded
     submit(host.session("backoff"), "R")
     await_hold(host.session("backoff"), "backoff")
     submit(host.session("running"), "A")
@@ -230,10 +230,10 @@ def test_a_session_that_something_depends_on_is_not_unloaded(spy, open_host, age
     with host.session("watched").events() as events:
         next(events)
         host.session("idle").pause()
-        eventually(lambda: {"idle", "backoff"}.isdisjoint(spy.loaded()))
-        assert set(spy.loaded()) == {"running", "in line", "watched"}
+        eventually(lambda: "idle" not in spy.loaded())
+        assert set(spy.loaded()) == {"backoff", "running", "in line", "watched"}
     gate.open()
-    eventually(lambda: not spy.loaded())
+    eventually(lambda: set(spy.loaded()) == {"backoff"})
     assert agent.seen == ["R", "A", "B"]
 
 

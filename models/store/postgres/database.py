@@ -35,6 +35,9 @@ class PostgresDatabase:
     def announce_closing(self) -> None:
         pass
 
+    def has_a_host(self) -> bool:
+        return False
+
     def release(self) -> None:
         pass
 

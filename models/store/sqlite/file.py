@@ -55,6 +55,9 @@ class SqliteFile:
     def announce_closing(self) -> None:
         self._lock.announce_closing()
 
+    def has_a_host(self) -> bool:
+        return self._lock.is_held()
+
     def release(self) -> None:
         self._lock.release()
 

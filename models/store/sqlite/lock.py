@@ -77,6 +77,13 @@ class HostLock:
             database.close()
         self._beside.release(remove=not os.path.exists(self._path))
 
+    def is_held(self) -> bool:
+        if not HAS_OWN_LOCKS:
+            return os.path.exists(f"{self._path}-wal")  # the last connection to close removes it
+        with suppress(OSError), Descriptor(self._path) as database:
+            return database.is_held_by_another(HOST)
+        return False
+
     def _try(self, create: bool) -> bool:
         try:
             if not self._beside.take():

@@ -23,6 +23,9 @@ class SqliteMemory:
     def announce_closing(self) -> None:
         pass
 
+    def has_a_host(self) -> bool:
+        return False
+
     def release(self) -> None:
         self._connection.database.close()
 
