@@ -1,61 +1,65 @@
-"""What the inspection commands print: JSON for programs, and tables for people."""
+"""What the commands that read a store print for people."""
 
-import json
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from rich.console import Console
-from rich.table import Column, Table
 from rich.text import Text
 
-from turnkeeper import Entry, Inspector, SessionInfo, Snapshot, Trace, TurnInfo
+from turnkeeper import Entry, Request, SessionInfo, Snapshot, Trace, TurnInfo
 from turnkeeper.console import wording
+from turnkeeper.console.arguments import argument_lines
 from turnkeeper.console.wording import inert, one_line
-
-PAGE = 1000
 
 _STYLES = {
     "running": "green",
     "completed": "green",
     "held": "yellow",
+    "asking": "yellow",
     "interrupted": "yellow",
     "failed": "red",
     "user": "cyan",
     "assistant": "green",
     "tool_call": "magenta",
     "tool_result": "magenta",
+    "reasoning": "dim",
+    "file": "bold",
+    "hunk": "cyan",
+    "added": "green",
+    "removed": "red",
 }
 
 
-def print_json(console: Console, data: object) -> None:
-    print(json.dumps(data, indent=2), file=console.file)  # ASCII only, so no control character gets through
-
-
-def all_sessions(inspector: Inspector) -> list[SessionInfo]:
-    found: list[SessionInfo] = []
-    while page := inspector.sessions(after=found[-1].id if found else None, limit=PAGE):
-        found += page
-    return found
-
-
-def print_sessions(console: Console, sessions: list[SessionInfo]) -> None:
+def print_sessions(console: Console, sessions: list[SessionInfo], user: str | None) -> None:
     if not sessions:
-        console.print("The store has no sessions.")
+        console.print(Text("The store has no sessions" + ("." if user is None else f" of {one_line(user)}.")))
         return
-    table = Table(Column("SESSION", overflow="fold"), "STATUS", "QUEUED", "HOLD", box=None, pad_edge=False)
+    rows = [
+        [Text(name, "bold") for name in ("SESSION", "STATUS", "QUEUED", "HOLD", "USER", "CREATED", "ACTIVE", "TITLE")]
+    ]
     for each in sessions:
-        hold = each.hold.reason if each.hold else ""
-        table.add_row(Text(inert(each.id)), _styled(each.status), str(each.queue_length), hold)
-    console.print(table)
+        status = "asking" if each.open_requests else each.status
+        cells = [str(each.queue_length), each.hold.reason if each.hold else "", one_line(each.user or "")]
+        cells += [
+            wording.short_time(each.created_at),
+            wording.short_time(each.updated_at),
+            one_line(each.title or "", 60),
+        ]
+        rows.append([Text(inert(each.id)), _styled(status), *map(Text, cells)])
+    _print_columns(console, rows)
 
 
 def print_session(console: Console, id: str, snapshot: Snapshot, entries: list[Entry], *, more: bool) -> None:
     facts: list[tuple[str, str | Text]] = [("Session", Text(inert(id), "bold"))]
+    named = {"Title": snapshot.settings.title, "User": snapshot.settings.user}
+    facts += [(name, one_line(value, 1000)) for name, value in named.items() if value]
     if turn := snapshot.turn or snapshot.last_turn:
         facts.append(("Turn" if snapshot.turn else "Last turn", _turn(turn)))
+        if usage := wording.usage_text(turn.usage):
+            facts.append(("Usage", usage))
     hold = snapshot.hold
     facts.append(("Hold", Text.assemble((hold.reason, "yellow"), ": ", wording.hold_text(hold)) if hold else "none"))
-    facts += [("Waiting", Text(f"{each.kind}: {wording.request_line(each)}")) for each in snapshot.requests]
+    facts += [("Waiting", _request(each)) for each in snapshot.requests]
     _print_rows(console, facts)
 
     rows = [("sending", each) for each in snapshot.sending]
@@ -63,12 +67,18 @@ def print_session(console: Console, id: str, snapshot: Snapshot, entries: list[E
     console.print("\nQueue" if rows else "\nThe queue is empty.", style="bold")
     _print_rows(console, ((state, _under(inert(each.id), wording.message_line(each))) for state, each in rows))
 
-    lines = [(_styled(entry.role), _entry(entry)) for entry in entries if not wording.is_silent(entry)]
+    lines = list(_entry_rows(entries))
     if snapshot.reply:
         lines.append((Text("streaming", "green"), Text(inert(snapshot.reply))))
     title = f"Transcript (the newest {len(entries)}; --limit shows more)" if more else "Transcript"
     console.print(f"\n{title if lines else 'The transcript is empty.'}", style="bold")
     _print_rows(console, lines)
+
+
+def print_transcript(console: Console, entries: list[Entry]) -> None:
+    if not entries:
+        console.print("The transcript is empty.")
+    _print_rows(console, _entry_rows(entries))
 
 
 def print_trace(console: Console, trace: Trace) -> None:
@@ -114,6 +124,27 @@ def _turn(turn: TurnInfo) -> Text:
     return Text.assemble(f"{turn.id} (", _styled(turn.status), f"{error})")
 
 
+def _request(request: Request) -> Text:
+    """All of it, since this is what gets approved."""
+    lines = [Text(f"{request.kind}: {one_line(request.tool)} ({request.effect})" if request.tool else request.kind)]
+    if request.args is not None:
+        lines += [Text(text, _STYLES.get(kind, "")) for text, kind in argument_lines(request.args)]
+    if request.plan:
+        lines.append(Text(inert(request.plan)))
+    for each in request.questions:
+        lines.append(Text(inert(each.text + (f" [{' | '.join(each.options)}]" if each.options else ""))))
+    return _under(inert(request.id), Text("\n").join(lines))
+
+
+def _entry_rows(entries: list[Entry]) -> Iterator[tuple[Text, Text]]:
+    for entry in entries:
+        mark = Text("(superseded) " if entry.superseded else "", "yellow")
+        if entry.reasoning:
+            yield _styled("reasoning"), Text.assemble(mark, (inert(entry.reasoning), "dim"))
+        if not wording.is_silent(entry):
+            yield _styled(entry.role), Text.assemble(mark, _entry(entry))
+
+
 def _entry(entry: Entry) -> Text:
     if entry.message:
         files = "".join(f"\nattached: {name}" for name in wording.attachment_names(entry.message.draft))
@@ -124,13 +155,23 @@ def _entry(entry: Entry) -> Text:
     return text.append(" (partial)" if entry.partial else "", "yellow")
 
 
-def _under(id: str, text: str) -> Text:
-    """A message with the id that `trace` takes."""
+def _under(id: str, text: str | Text) -> Text:
+    """With the id that other commands take."""
     return Text.assemble(text, (f"\nid: {id}", "dim"))
 
 
 def _styled(word: str) -> Text:
     return Text(word, _STYLES.get(word, ""))
+
+
+def _print_columns(console: Console, rows: list[list[Text]]) -> None:
+    """One line for each row, however long, so that an id can be copied and a pipe searched. Empty columns go."""
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    for column in columns[:-1]:
+        width = max(cell.cell_len for cell in column)
+        for cell in column:
+            cell.pad_right(width - cell.cell_len)
+    console.print(Text("\n").join(Text("  ").join(row) for row in zip(*columns, strict=True)), soft_wrap=True)
 
 
 def _print_rows(console: Console, rows: Iterable[tuple[str | Text, str | Text]]) -> None:

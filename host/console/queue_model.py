@@ -5,13 +5,23 @@ import uuid
 from collections.abc import Callable, Coroutine
 from typing import Any, Literal, NamedTuple, Protocol
 
-from turnkeeper import AsyncSession, Conflict, Draft, Event, Message, OutcomeUnknown, Snapshot, TurnkeeperError
+from turnkeeper import (
+    AsyncSession,
+    Conflict,
+    Draft,
+    Event,
+    Message,
+    NotFound,
+    OutcomeUnknown,
+    Snapshot,
+    TurnkeeperError,
+)
 
 Action = Literal["up", "down", "edit", "send_now", "remove"]
 
 WAITING = "Waiting to send"
 SENDING = "Sending"
-COMPOSER_IN_USE = "Send or clear what is in the composer before you edit a queued message."
+COMPOSER_IN_USE = "Send or clear what is in the composer before you edit a message."
 DELIVERED = "That message was already delivered to the agent."
 
 
@@ -37,6 +47,8 @@ class QueueModel:
     def __init__(self, session: AsyncSession, editor: Editor, tell: Callable[[str], object]) -> None:
         self.session = session
         self.snapshot = Snapshot()
+        self.replacing: Message | None = None
+        """The message in the transcript that the next `submit` replaces, along with all that came after it."""
         self._editor = editor
         self._tell = tell
         self._in_order = asyncio.Lock()
@@ -64,6 +76,47 @@ class QueueModel:
             rows.append(Row(message, "", frozenset(action for action in enabled if enabled[action])))
         return rows
 
+    @property
+    def can_go_back(self) -> bool:
+        """Whether there is a past to change, and no work that forbids it."""
+        now = self.snapshot
+        return not (now.turn or now.queue or now.sending or now.requests) and any(each.message for each in now.entries)
+
+    async def regenerate(self) -> None:
+        """Have the latest message answered again."""
+        async with self._in_order:
+            latest = next((entry for entry in reversed(self.snapshot.entries) if entry.message), None)
+            try:
+                if latest and latest.turn_id:
+                    await self.session.regenerate(latest.turn_id)
+                else:
+                    self._tell("No turn of this session answered its latest message. Edit it, and send it again.")
+            except TurnkeeperError as error:
+                self._tell(str(error))
+
+    def edit_earlier(self) -> None:
+        """Put the user's latest message in the composer, to be sent again. Each further call goes one further back."""
+        own = [each.message for each in self.snapshot.entries if each.message]
+        own = [message for message in own if message.principal.id == self.session.principal.id]
+        ids = [message.id for message in own]
+        if self.replacing and self.replacing.id in ids:
+            own = own[: ids.index(self.replacing.id)]
+        if _holds_anything(self._editor.draft) and not self._is_unedited():
+            self._tell(COMPOSER_IN_USE)
+        elif own:
+            self.replacing, self._editor.draft = own[-1], own[-1].draft
+        else:
+            self._tell("There is no earlier message of yours to edit.")
+
+    def cancel_edit(self) -> None:
+        """Leave the transcript as it is. Whatever the user has typed stays, as a new message."""
+        if self._is_unedited():
+            self._editor.draft = Draft()
+        self.replacing = None
+
+    def _is_unedited(self) -> bool:
+        return self.replacing is not None and self._editor.draft == self.replacing.draft
+
     async def act(self, action: Action, id: str) -> None:
         async with self._in_order:
             row = next((row for row in self.rows if row.message.id == id), None)
@@ -77,7 +130,8 @@ class QueueModel:
     def submit(self, when_busy: Literal["queue", "steer"] = "queue") -> Coroutine[Any, Any, None]:
         """Empty the composer at once, so that the next keys begin a new draft. A refused draft goes back."""
         draft, self._editor.draft = self._editor.draft, Draft()
-        return self._submit(draft, when_busy)
+        replacing, self.replacing = self.replacing, None
+        return self._submit(draft, when_busy, replacing)
 
     async def stop(self, *, abort: bool = False, hold: bool = False) -> None:
         """End the turn that is shown. Input that its agent had not taken goes back to the composer."""
@@ -112,16 +166,20 @@ class QueueModel:
             self._give_back(draft)  # the row may be gone, and a spare copy is better than none
             raise
 
-    async def _submit(self, draft: Draft, when_busy: Literal["queue", "steer"]) -> None:
+    async def _submit(self, draft: Draft, when_busy: Literal["queue", "steer"], replacing: Message | None) -> None:
         if not (draft.text.strip() or draft.attachments):
             return
         async with self._in_order:
             # A draft that may have been stored is sent again under the same id, so that it cannot run twice.
             id = self._in_doubt[1] if self._in_doubt and self._in_doubt[0] == draft else uuid.uuid4().hex[:16]
             try:
-                await self.session.submit(draft, id=id, when_busy=when_busy)
+                await self.session.submit(
+                    draft, id=id, when_busy=when_busy, replacing=replacing.id if replacing else None
+                )
             except TurnkeeperError as error:
                 self._give_back(draft)
+                if not isinstance(error, Conflict | NotFound):  # or else there is nothing left to replace
+                    self.replacing = self.replacing or replacing
                 if isinstance(error, OutcomeUnknown):
                     self._in_doubt = draft, id
                     self._tell("The store did not answer in time. Send the message again: it will not run twice.")

@@ -2,9 +2,9 @@
 
 import json
 import re
-from datetime import datetime
+from datetime import UTC, datetime
 
-from turnkeeper import Draft, Entry, Hold, Message, Request
+from turnkeeper import Draft, Entry, Hold, Message, Usage
 
 MUTED = "$foreground 65%"
 """The style of what matters less on the chat screen."""
@@ -47,6 +47,24 @@ def local_time(moment: datetime) -> str:
     return moment.astimezone().isoformat(" ", "milliseconds")
 
 
+def short_time(moment: datetime | None) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}" if moment else ""
+
+
+def age(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    units = (("d", 86400), ("h", 3600), ("min", 60))
+    return next((f"{seconds // size:.0f} {unit} ago" for unit, size in units if seconds >= size), "just now")
+
+
+def usage_text(usage: Usage) -> str:
+    if usage == Usage():
+        return ""
+    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+    cost = "" if usage.cost is None else f", cost {usage.cost:,.4f}"
+    return f"{counted(usage.input_tokens, 'token')} in{cached}, {usage.output_tokens:,} out{cost}"
+
+
 def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
@@ -63,7 +81,7 @@ def entry_text(entry: Entry) -> str:
 
 def is_silent(entry: Entry) -> bool:
     """A model's response that only called tools."""
-    return entry.role == "assistant" and not entry.text
+    return entry.role == "assistant" and not entry.text and not entry.partial
 
 
 def hold_text(hold: Hold) -> str:
@@ -77,9 +95,3 @@ def attachment_names(draft: Draft) -> list[str]:
 
 def message_line(message: Message) -> str:
     return one_line(message.text) or ", ".join(attachment_names(message.draft))
-
-
-def request_line(request: Request) -> str:
-    if request.kind == "tool":
-        return call_line(request.tool, request.args)
-    return one_line(request.plan or " ".join(question.text for question in request.questions))

@@ -17,9 +17,11 @@ from turnkeeper.console.chat import status
 from turnkeeper.console.chat.composer import Composer
 from turnkeeper.console.chat.drafts import SessionDraft
 from turnkeeper.console.chat.ordered_keys import OrderedKeysApp
+from turnkeeper.console.chat.palette import session_calls
 from turnkeeper.console.chat.queue_view import NARROW, ROW_KEYS, QueueRow, QueueView
 from turnkeeper.console.chat.request_view import RequestView
 from turnkeeper.console.chat.session_picker import SessionPicker
+from turnkeeper.console.chat.titles import entitle
 from turnkeeper.console.chat.transcript import Transcript
 from turnkeeper.console.queue_model import Action, QueueModel
 from turnkeeper.console.wording import one_line
@@ -45,6 +47,8 @@ class ChatApp(OrderedKeysApp):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "stop", "Stop"),
         Binding("ctrl+g", "abort", "Abort"),
+        Binding("f4", "edit_earlier", "Edit"),
+        Binding("f5", "regenerate", "Regenerate", priority=True),
         Binding("ctrl+o", "sessions", "Sessions"),
         Binding("ctrl+q", "quit", "Quit", priority=True),
         Binding("ctrl+p", "command_palette", "More", show=False, priority=True),
@@ -53,6 +57,7 @@ class ChatApp(OrderedKeysApp):
         Binding("ctrl+y", "answer(True)", "Agree", show=False, priority=True),
         Binding("ctrl+n", "answer(False)", "Decline", show=False),
         Binding("f2", "plan_mode", "Plan mode", show=False),
+        Binding("f3", "details", "Details", show=False),
         Binding("pageup", "page(-1)", "Earlier", show=False, priority=True),
         Binding("pagedown", "page(1)", "Later", show=False, priority=True),
         Binding("ctrl+home", "first", "First message", show=False),
@@ -60,6 +65,7 @@ class ChatApp(OrderedKeysApp):
     ]
 
     turn_is_open = var(False, bindings=True)
+    can_go_back = var(False, bindings=True)
 
     def __init__(
         self,
@@ -133,10 +139,10 @@ class ChatApp(OrderedKeysApp):
     def _apply(self, model: QueueModel, event: Event) -> None:
         model.apply(event)
         if event.kind == "snapshot":
-            self._transcript.open(model.session, model.snapshot.entries)
+            self._transcript.open(model.session, model.snapshot)
         elif event.kind == "entry":
-            self._transcript.append(model.snapshot.entries[-1:])
-            self._transcript.stream(model.snapshot.reply)
+            self._transcript.append(model.snapshot.entries[-1])
+            self._transcript.stream(model.snapshot)
         elif event.kind == "fault":
             self._tell(event.data["message"])
         self._draw_soon()
@@ -169,10 +175,12 @@ class ChatApp(OrderedKeysApp):
             return  # the widgets are being taken down
         self._stale = False
         snapshot = self.model.snapshot
-        self._transcript.stream(snapshot.reply)
+        self._transcript.stream(snapshot)
         self._top_line.show(self.model.session.id, snapshot, self._health)
         self._notices.shown = tuple(status.notices(snapshot, self._health))
         self.turn_is_open = snapshot.turn is not None
+        self.can_go_back = self.model.can_go_back
+        self._composer.replacing = self.model.replacing is not None
         await self._queue.show(self.model.rows)
         await self._show_request()
 
@@ -206,7 +214,17 @@ class ChatApp(OrderedKeysApp):
         self.run_worker(told(), group="calls")
 
     def _submit(self, when_busy: Literal["queue", "steer"]) -> None:
-        self.run_worker(self.model.submit(when_busy), group="calls")
+        model = self.model
+        submitted = model.submit(when_busy)
+
+        async def send() -> None:
+            await submitted
+            self._draw_soon()
+            if model.snapshot.settings.title is None:
+                await entitle(model.session)
+
+        self._call(send)
+        self._composer.replacing = False
         self._transcript.follow()
 
     def _choose(self, action: Action, message_id: str) -> None:
@@ -221,11 +239,17 @@ class ChatApp(OrderedKeysApp):
         else:
             self._composer.catch_focus(ROW_KEYS)  # the last row may have gone a moment ago
 
+    def on_composer_edit_cancelled(self) -> None:
+        self.model.cancel_edit()
+        self._composer.replacing = False
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         snapshot = self.model.snapshot
         if action in ("stop", "abort", "sessions") and isinstance(self.focused, QueueRow):
             return False  # leaves the footer's room to the row's own keys
-        if action in ("answer", "page") and len(self.screen_stack) > 1:
+        if action in (("stop", "abort") if self.can_go_back else ("edit_earlier", "regenerate")):
+            return False  # the two pairs share a place in the footer
+        if action in ("answer", "page", "regenerate") and len(self.screen_stack) > 1:
             return False
         possible = {
             "stop": self.turn_is_open,
@@ -256,6 +280,18 @@ class ChatApp(OrderedKeysApp):
             self._call(partial(self.model.session.retry, last.id))
         self._composer.focus()
 
+    def action_regenerate(self) -> None:
+        self._call(self.model.regenerate)
+        self._transcript.follow()
+
+    def action_edit_earlier(self) -> None:
+        self.model.edit_earlier()
+        self._composer.replacing = self.model.replacing is not None
+        self._composer.focus()
+
+    def action_details(self) -> None:
+        self._transcript.toggle_details()
+
     def action_restart(self, child: str) -> None:
         self._call(partial(self._host.restart, child))
         self._composer.focus()
@@ -265,7 +301,8 @@ class ChatApp(OrderedKeysApp):
             self._request.choose(agree)
 
     def action_plan_mode(self) -> None:
-        self._configure(mode="default" if self.model.snapshot.settings.mode == "plan" else "plan")
+        in_plan_mode = self.model.snapshot.settings.mode == "plan"
+        self._call(partial(self.model.session.configure, mode="default" if in_plan_mode else "plan"))
 
     def action_page(self, direction: int) -> None:
         self._transcript.call_later(self._transcript.scroll_lines, direction * max(1, self._transcript.size.height - 1))
@@ -292,22 +329,8 @@ class ChatApp(OrderedKeysApp):
         self.model = self._model_of(session)
         self._show_session()
 
-    def _configure(self, **settings: Any) -> None:
-        self._call(partial(self.model.session.configure, **settings))
-
     def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
-        session = self.model.session
-        calls: list[tuple[str, str, Callable[[], Awaitable[object]]]] = [
-            ("Pause", "Start no turn until Resume", session.pause),
-            ("Stop and hold", "Stop the turn, and keep the queue waiting", partial(self.model.stop, hold=True)),
-            ("Compact", "Have the agent sum up the history", session.compact),
-            ("Mode: plan", "The agent only reads, and proposes a plan", partial(session.configure, mode="plan")),
-            ("Mode: goal", "The agent works, and may propose a plan", partial(session.configure, mode="goal")),
-            ("Mode: default", "The agent works", partial(session.configure, mode="default")),
-            ("Permission: ask", "Ask before edits and commands", partial(session.configure, permission="ask")),
-            ("Permission: accept edits", "Ask before commands", partial(session.configure, permission="accept_edits")),
-            ("Permission: auto", "Never ask", partial(session.configure, permission="auto")),
-        ]
-        for title, help, call in calls:
+        for title, help, call in session_calls(self.model):
             yield SystemCommand(title, help, partial(self._call, call))
+        yield SystemCommand("Details", "Unfold or fold reasoning, results and usage (F3)", self.action_details)
         yield from (each for each in super().get_system_commands(screen) if each.title in ("Keys", "Theme", "Quit"))

@@ -20,11 +20,18 @@ class Composer(TextArea):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s", "send_now", "Send now"),
+        Binding("escape", "cancel_edit", "Cancel"),
         Binding("escape", "back", "Back"),
     ]
 
     escape_goes_back = var(False, bindings=True)
     """Set while the user may think that the focus is elsewhere, where Esc does not stop the turn."""
+
+    replacing = var(False, bindings=True)
+    """Set while the draft would replace a message in the transcript."""
+
+    class EditCancelled(Message):
+        """Esc was pressed while `replacing`."""
 
     class LeftUpwards(Message):
         """Up was pressed on the first line."""
@@ -55,7 +62,15 @@ class Composer(TextArea):
         self.escape_goes_back, self._stray_keys = True, stray_keys
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return self.escape_goes_back if action == "back" else super().check_action(action, parameters)
+        possible = {"back": self.escape_goes_back, "cancel_edit": self.replacing}
+        return possible[action] if action in possible else super().check_action(action, parameters)
+
+    def watch_replacing(self, replacing: bool) -> None:
+        self.border_title = "Enter replaces this message and all that came after it" if replacing else None
+
+    def action_cancel_edit(self) -> None:
+        self.post_message(self.EditCancelled())
+        self.escape_goes_back = False
 
     def action_back(self) -> None:
         self.screen.set_focus(self)

@@ -12,8 +12,9 @@ from textual.widgets import Button, Input, RadioButton, RadioSet, SelectionList,
 from textual.widgets.button import ButtonVariant
 
 from turnkeeper import Question, Request
+from turnkeeper.console.arguments import argument_lines
 from turnkeeper.console.chat.composer import Composer
-from turnkeeper.console.wording import MUTED, as_json, inert, one_line
+from turnkeeper.console.wording import MUTED, inert, one_line
 
 # For each kind: the title, and each button with the arguments of `answer`. The first agrees and the last declines.
 _FORMS: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
@@ -31,6 +32,7 @@ _FORMS: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
     ),
     "question": ("The agent asks (Tab to choose)", {"Answer": {}, "Skip": {"answer": None}}),
 }
+_DIFF_STYLES = {"plain": "", "file": "bold", "hunk": MUTED, "added": "$text-success", "removed": "$text-error"}
 
 
 class QuestionForm(VerticalGroup):
@@ -74,6 +76,7 @@ class RequestView(Vertical):
         super().__init__()
         self.request = request
         self.border_title, self._choices = _FORMS[request.kind]
+        self._reason = Input(placeholder="Or say why not", id="reason", compact=True)
 
     def compose(self) -> ComposeResult:
         request = self.request
@@ -81,11 +84,14 @@ class RequestView(Vertical):
             if request.tool:
                 yield Static(Content.assemble((inert(request.tool), "bold"), (f"  ({request.effect})", MUTED)))
             if request.args is not None:
-                yield Static(Content(inert(_arguments(request.args))))
+                lines = (Content.styled(text, _DIFF_STYLES[kind]) for text, kind in argument_lines(request.args))
+                yield Static(Content("\n").join(lines))
             if request.plan:
                 yield Static(Content(inert(request.plan)))
             yield from map(QuestionForm, request.questions)
         with Horizontal():
+            if request.kind != "question":
+                yield self._reason
             first, *_, last = self._choices
             for name in self._choices:
                 key = {first: "^y ", last: "^n "}.get(name, "")
@@ -102,16 +108,15 @@ class RequestView(Vertical):
         event.stop()
         self._answer(event.button.name or "")
 
-    def on_input_submitted(self) -> None:
-        self.screen.focus_next()
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if event.input is not self._reason:
+            self.screen.focus_next()
+        elif event.value.strip():
+            self.choose(False)
+            self.screen.query_one(Composer).catch_focus()  # without waiting for the host, since the next keys are text
 
     def _answer(self, choice: str) -> None:
         arguments = self._choices[choice] or {"answer": [form.answer for form in self.query(QuestionForm)]}
+        if arguments["answer"] is False:
+            arguments = arguments | {"reason": self._reason.value}
         self.post_message(self.Answered(self.request.id, arguments))
-
-
-def _arguments(args: object) -> str:
-    """All of them, since this is what gets approved."""
-    if not isinstance(args, dict):
-        return as_json(args)
-    return "\n".join(f"{name}: {as_json(value)}" for name, value in args.items())

@@ -11,8 +11,8 @@ from rich.console import Console
 from textual import events
 
 from turnkeeper import AsyncHost, InvalidArgument, Limits, Unsupported
-from turnkeeper.console.chat import tour
-from turnkeeper.console.chat.agent_choice import AgentChoice
+from turnkeeper.console.agents import tour
+from turnkeeper.console.agents.choice import AgentChoice
 from turnkeeper.console.chat.app import ChatApp
 from turnkeeper.console.wording import inert, one_line
 from turnkeeper.models.checks import check_id
@@ -30,10 +30,10 @@ class LoggingChatApp(ChatApp):
         os.write(2, event.text.encode(errors="backslashreplace"))
 
 
-def run_chat(store: str, choice: AgentChoice, session_id: str, *, sidecar: bool, log: str | None) -> int:
+def run_chat(store: str, choice: AgentChoice, session_id: str, *, log: str | None) -> int:
     """Returns the exit code."""
     check_id("--session", session_id)
-    agent = choice.isolated() if sidecar else choice.load()
+    agent = choice.for_host()
     host = AsyncHost(store, agent, limits=Limits(lock_timeout=0))  # a person is waiting for the answer
     hint = tour.HINT if choice.option == "tour" else ""
     health = getattr(agent, "status", None) if choice.option == "acp" else None

@@ -12,7 +12,7 @@ from textual.widgets import Button, Input, OptionList
 from textual.widgets.option_list import Option
 
 from turnkeeper import AsyncHost, SessionInfo, TurnkeeperError
-from turnkeeper.console.wording import one_line
+from turnkeeper.console.wording import age, one_line
 
 PAGE = 100
 
@@ -66,7 +66,9 @@ class SessionPicker(ModalScreen[str]):
 
     async def _list_more(self) -> None:
         try:
-            page = await self._host.sessions(after=self._listed[-1].id if self._listed else None, limit=PAGE)
+            page = await self._host.sessions(
+                order="recent", after=self._listed[-1] if self._listed else None, limit=PAGE
+            )
         except TurnkeeperError as error:
             self.notify(one_line(str(error)), severity="error", markup=False)
             return
@@ -76,7 +78,10 @@ class SessionPicker(ModalScreen[str]):
 
 
 def _option(session: SessionInfo) -> Option:
-    facts = [f"held ({session.hold.reason})" if session.hold else session.status]
+    state = f"held ({session.hold.reason})" if session.hold else session.status
+    facts = [one_line(session.id, 28), "waiting for you" if session.open_requests else state]
     if session.queue_length:
         facts.append(f"{session.queue_length} queued")
-    return Option(Content.assemble(one_line(session.id, 28).ljust(30), (", ".join(facts), "dim")))
+    if session.updated_at:
+        facts.append(age(session.updated_at))
+    return Option(Content.assemble(one_line(session.title or session.id, 100), (f"\n  {', '.join(facts)}", "dim")))

@@ -63,6 +63,7 @@ class TopLine(Horizontal):
         yield Static("turnkeeper", id="name")
         yield FittedLabel(id="session")
         yield FittedLabel(id="activity")
+        yield Static(id="title")
         yield FittedLabel(id="health")
 
     def show(self, session_id: str, snapshot: Snapshot, children: list[ChildStatus]) -> None:
@@ -77,6 +78,9 @@ class TopLine(Horizontal):
             "activity": _activity(snapshot),
             "health": Content("  ").join(map(_health, children)),
         }
+        title = self.query_one("#title", Static)
+        if title.content != (text := Content(one_line(settings.title or ""))):
+            title.update(text, layout=False)
         for id, content in parts.items():
             self.query_one(f"#{id}", FittedLabel).show(content)
 

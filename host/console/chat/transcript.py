@@ -1,45 +1,28 @@
 """The conversation. Only what is on the screen is laid out, so a session's length costs nothing.
 
-The place in it is a paragraph and a line of that paragraph. A scrollbar would need the height of all
-of them, and so there is none.
+The place in it is a block, a paragraph of that block, and a line of that paragraph. A scrollbar would need the
+height of all of them, and so there is none.
 """
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from itertools import filterfalse, islice
-from typing import NamedTuple
+from itertools import islice
 
 from textual import events
 from textual.content import Content
 from textual.widget import Widget
 
-from turnkeeper import AsyncSession, Entry, TurnkeeperError
+from turnkeeper import AsyncSession, Entry, Part, Snapshot, TurnkeeperError
 from turnkeeper.console import wording
-from turnkeeper.console.wording import MUTED, inert, one_line
+from turnkeeper.console.chat.blocks import Block, live
+from turnkeeper.console.chat.markdown import GrowingMarkdown
+from turnkeeper.console.chat.paragraphs import Paragraph, wrapped
+from turnkeeper.console.wording import MUTED, one_line
 
-GUTTER = 7
 PAGE = 500
-LONGEST_PARAGRAPH = 4000
-RESULT_LINES = 6
-RESULT_WIDTH = 400
 WHEEL_LINES = 3
 
-_LABELS = {
-    "user": ("you", "$text-primary"),
-    "assistant": ("agent", "$text-success"),
-    "tool_call": ("tool", "$text-accent"),
-    "tool_result": ("  →", "$text-accent"),
-    "summary": ("recap", "$text-secondary"),
-}
-
-Place = tuple[int, int]
-
-
-class Paragraph(NamedTuple):
-    text: str
-    style: str = ""
-    role: str = ""
-    """Set on an entry's first paragraph, which carries its label."""
+Place = tuple[int, int, int]
+START: Place = (0, 0, 0)
 
 
 class Transcript(Widget):
@@ -49,27 +32,46 @@ class Transcript(Widget):
         super().__init__()
         self._welcome = welcome
         self._session: AsyncSession | None = None
-        self._paragraphs: list[Paragraph] = []
-        self._stored = 0
-        """How many of the paragraphs come from entries. The rest are the reply being streamed."""
+        self._blocks: list[Block] = []
+        self._live: list[Paragraph] = []
+        """What is being streamed. It counts as one more block, after the last."""
+        self._streamed: tuple[tuple[Part, ...], str] = ((), "")
+        self._reply = GrowingMarkdown()
         self._earliest: Entry | None = None
         """The first entry that is loaded, while there may be ones before it."""
         self._top: Place | None = None
+        self._in_full = False
+        self._usage = ""
 
-    def open(self, session: AsyncSession, entries: tuple[Entry, ...]) -> None:
-        self._session, self._paragraphs, self._stored = session, [], 0
-        self._earliest = entries[0] if entries else None
-        self.append(entries)
-        self.follow()
+    def open(self, session: AsyncSession, snapshot: Snapshot) -> None:
+        self._session, self._blocks, self._top = session, self._blocks_of(snapshot.entries), None
+        self._earliest = snapshot.entries[0] if snapshot.entries else None
+        self.stream(snapshot)
 
-    def append(self, entries: Iterable[Entry]) -> None:
-        self._paragraphs[self._stored :] = _of_entries(entries)
-        self._stored = len(self._paragraphs)
+    def append(self, entry: Entry) -> None:
+        """A message that its turn missed moves to the end when the next turn takes it."""
+        if entry.role == "user":
+            for number in [number for number, block in enumerate(self._blocks) if block.entry.id == entry.id]:
+                del self._blocks[number]
+                if self._top and self._top[0] >= number:
+                    self._top = (self._top[0] - 1, *self._top[1:]) if self._top[0] > number else (number, 0, 0)
+            if self._earliest and self._earliest.id == entry.id:
+                self._earliest = self._blocks[0].entry if self._blocks else entry
+        self._blocks += self._blocks_of([entry])
+
+    def stream(self, snapshot: Snapshot) -> None:
+        if self._streamed != (streamed := (snapshot.parts, snapshot.reply)):
+            self._streamed = streamed
+            self._live = live(snapshot.parts, self._reply.paragraphs(snapshot.reply) if snapshot.reply else [])
+        turn = snapshot.turn or snapshot.last_turn
+        usage = wording.usage_text(turn.usage) if turn else ""
+        self._usage = usage and f"{'This' if snapshot.turn else 'Last'} turn: {usage}"
         self._move_to(self._top)
 
-    def stream(self, reply: str) -> None:
-        self._paragraphs[self._stored :] = [Paragraph(""), *_split(f"{reply}▍", role="assistant")] if reply else []
-        self.refresh()
+    def toggle_details(self) -> None:
+        self._in_full = not self._in_full
+        self._blocks = self._blocks_of(block.entry for block in self._blocks)
+        self._move_to(self._top and (self._top[0], 0, 0))
 
     def follow(self) -> None:
         self._move_to(None)
@@ -77,14 +79,14 @@ class Transcript(Widget):
     async def scroll_lines(self, lines: int) -> None:
         top = self._top or self._last_top()
         if lines < 0 and top[0] < -lines:
-            top = (top[0] + await self._load_earlier(), top[1])
+            top = (top[0] + await self._load_earlier(), *top[1:])
         *_, place = top, *islice(self._places(top, backwards=lines < 0), abs(lines) + 1)
         self._move_to(place)
 
     async def scroll_to_start(self) -> None:
         while await self._load_earlier():
             pass
-        self._move_to((0, 0))
+        self._move_to(START)
 
     async def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
         await self.scroll_lines(-WHEEL_LINES)
@@ -93,44 +95,53 @@ class Transcript(Widget):
         await self.scroll_lines(WHEEL_LINES)
 
     def render(self) -> Content:
-        if not self._paragraphs:
+        if not (self._blocks or self._live):
             return Content("\n").join(Content.from_markup(self._welcome).wrap(max(self.size.width, 10)))
         last = self._last_top()
         places = islice(self._places(min(self._top or last, last)), self.size.height)
-        return Content("\n").join(self._lines(paragraph)[line] for paragraph, line in places)
+        return Content("\n").join(self._lines(block, paragraph)[line] for block, paragraph, line in places)
+
+    def _blocks_of(self, entries: Iterable[Entry]) -> list[Block]:
+        return [Block(entry, self._in_full) for entry in entries if entry.reasoning or not wording.is_silent(entry)]
 
     def _move_to(self, top: Place | None) -> None:
         self._top = top if top and top < self._last_top() else None
-        self.border_subtitle = f"{self._place_in_words(self._top)}. ctrl+end goes to the end" if self._top else None
+        if self._top:
+            self.border_subtitle = f"{self._place_in_words(self._top)}. ctrl+end goes to the end"
+        else:
+            self.border_subtitle = Content.styled(self._usage, MUTED) if self._usage else None
         self.refresh()
 
     def _place_in_words(self, top: Place) -> str:
-        last_seen, _ = max(islice(self._places(top), self.size.height), default=top)
-        below = sum(bool(each.role) for each in self._paragraphs[last_seen + 1 :])
-        return f"{below:,} more below" if below else "More below"
+        last_seen, *_ = max(islice(self._places(top), self.size.height), default=top)
+        below = len(self._blocks) - last_seen - 1
+        return f"{below:,} more below" if below > 0 else "More below"
 
     def _last_top(self) -> Place:
-        if not self._paragraphs:
-            return 0, 0
-        last = len(self._paragraphs) - 1
-        end = (last, len(self._lines(last)) - 1)
-        return min(islice(self._places(end, backwards=True), self.size.height), default=end)
+        past_the_end = (len(self._blocks), len(self._live), 0)
+        return min(islice(self._places(past_the_end, backwards=True), self.size.height), default=START)
 
     def _places(self, start: Place, *, backwards: bool = False) -> Iterator[Place]:
         """Each line from `start` on, itself included."""
-        count = len(self._paragraphs)
-        for paragraph in range(min(start[0], count - 1), -1, -1) if backwards else range(start[0], count):
-            places = [(paragraph, line) for line in range(len(self._lines(paragraph)))]
-            if backwards:
-                yield from (place for place in reversed(places) if place <= start)
-            else:
-                yield from (place for place in places if place >= start)
 
-    def _lines(self, paragraph: int) -> list[Content]:
-        return _wrapped(self._paragraphs[paragraph], max(self.size.width - GUTTER, 10))
+        def onward(count: int, first: int | None) -> range:
+            if backwards:
+                return range(count - 1 if first is None else min(first, count - 1), -1, -1)
+            return range(first or 0, count)
+
+        for block in onward(len(self._blocks) + 1, start[0]):
+            for paragraph in onward(len(self._paragraphs(block)), start[1] if block == start[0] else None):
+                first_line = start[2] if (block, paragraph) == start[:2] else None
+                yield from ((block, paragraph, line) for line in onward(len(self._lines(block, paragraph)), first_line))
+
+    def _paragraphs(self, block: int) -> list[Paragraph]:
+        return self._blocks[block].paragraphs if block < len(self._blocks) else self._live
+
+    def _lines(self, block: int, paragraph: int) -> list[Content]:
+        return wrapped(self._paragraphs(block)[paragraph], self.size.width)
 
     async def _load_earlier(self) -> int:
-        """Put the page before in front, and return how many paragraphs that was."""
+        """Put the page before in front, and return how many blocks that was."""
         earliest = self._earliest
         if self._session is None or earliest is None:
             return 0
@@ -142,45 +153,6 @@ class Transcript(Widget):
         if self._earliest is not earliest:  # another session was opened meanwhile, or another load won
             return 0
         self._earliest = page[0] if page else None
-        self._paragraphs[:0] = earlier = list(_of_entries(page))
-        self._stored += len(earlier)
-        self._top = self._top and (self._top[0] + len(earlier), self._top[1])
+        self._blocks[:0] = earlier = self._blocks_of(page)
+        self._top = self._top and (self._top[0] + len(earlier), *self._top[1:])
         return len(earlier)
-
-
-def _of_entries(entries: Iterable[Entry]) -> Iterator[Paragraph]:
-    for entry in filterfalse(wording.is_silent, entries):
-        if entry.role != "tool_result":
-            yield Paragraph("")
-        if entry.role == "tool_call":
-            yield Paragraph(wording.call_line(entry.text, entry.data), MUTED, entry.role)
-        elif entry.role == "tool_result":
-            style = "$text-warning" if entry.partial else MUTED
-            result = list(_split(wording.entry_text(entry), style, entry.role))
-            yield from (each._replace(text=each.text[:RESULT_WIDTH]) for each in result[:RESULT_LINES])
-            if len(result) > RESULT_LINES or any(len(each.text) > RESULT_WIDTH for each in result):
-                yield Paragraph("… `turnkeeper show` prints all of it", f"italic {MUTED}")
-        else:
-            yield from _split(entry.text, "bold" if entry.message else "", entry.role)
-            if entry.partial:
-                yield Paragraph("(cut short)", "italic $text-warning")
-        if entry.message:
-            for name in wording.attachment_names(entry.message.draft):
-                yield Paragraph(f"attached: {name}", MUTED)
-
-
-def _split(text: str, style: str = "", role: str = "") -> Iterator[Paragraph]:
-    for line in inert(text).strip("\n").split("\n"):
-        for start in range(0, len(line) or 1, LONGEST_PARAGRAPH):
-            yield Paragraph(line[start : start + LONGEST_PARAGRAPH], style, role)
-            role = ""
-
-
-@lru_cache(maxsize=1024)
-def _wrapped(paragraph: Paragraph, width: int) -> list[Content]:
-    label, colour = _LABELS.get(paragraph.role, ("", ""))
-    first, *rest = Content.styled(paragraph.text.expandtabs(4), paragraph.style).wrap(width) or [Content()]
-    return [
-        Content.assemble((label.ljust(GUTTER), f"bold {colour}"), first),
-        *(line.pad_left(GUTTER) for line in rest),
-    ]

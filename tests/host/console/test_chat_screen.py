@@ -11,8 +11,8 @@ from textual.events import MouseScrollUp
 from tests.host.console.command import HOSTILE
 from tests.host.console.screen import deaf_agent, opened, until
 from turnkeeper import Attachment, Draft, Question, RestartPolicy
-from turnkeeper.console.chat import app, transcript
-from turnkeeper.console.chat.tour import Tour
+from turnkeeper.console.agents.tour import Tour
+from turnkeeper.console.chat import app, paragraphs, transcript
 from turnkeeper.testing import ScriptedAgent, kill_actor
 
 pytestmark = pytest.mark.anyio
@@ -27,7 +27,7 @@ async def test_the_tour_asks_for_approvals(store):
         await screen.send("tool")
         await screen.click("Always allow")
         await screen.shows("Pretended to write", "idle")
-        assert (await screen.chat.snapshot()).settings.allowed_tools == ("write_file",)
+        assert (await screen.chat.snapshot()).settings.allowed_tools == ("edit_file",)
 
 
 async def test_the_tour_proposes_a_plan_that_runs_once_approved(store):
@@ -149,7 +149,7 @@ async def test_switching_sessions_leaves_each_running(store):
 
         gate.open()
         await screen.click("Sessions")
-        await screen.click("chat ")
+        await screen.click("chat, ")
         await screen.shows("turnkeeper  chat", "echo: one")
         await screen.lacks("elsewhere")
 
@@ -205,7 +205,7 @@ async def test_a_long_session_lays_out_only_what_is_seen():
     async with opened(":memory:", scripted) as screen:  # on a disk, each entry would wait for a sync
         chat = screen.host.session("long")
         await chat.wait((await chat.submit("the beginning")).id)
-        transcript._wrapped.cache_clear()
+        paragraphs.wrapped.cache_clear()
         await screen.press("ctrl+o", *"long", "enter")
         await screen.shows("entry 9999.")
         await screen.press(*["pageup"] * 12)  # past the page that came with the snapshot
@@ -224,7 +224,7 @@ async def test_a_long_session_lays_out_only_what_is_seen():
         view = screen.app.query_one(transcript.Transcript)
         view.post_message(MouseScrollUp(view, 1, 1, 0, 0, 0, False, False, False))
         await screen.lacks("echo: news")
-    assert transcript._wrapped.cache_info().misses < 400
+    assert paragraphs.wrapped.cache_info().misses < 400
 
 
 async def test_a_frame_that_is_already_late_is_still_drawn(store, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.host.console.command import HOSTILE, SHOWN, turnkeeper
 from turnkeeper import Attachment, Draft, Host, Inspector
-from turnkeeper.console import inspection
+from turnkeeper.console.commands import reading
 from turnkeeper.testing import ScriptedAgent
 
 READERS = [["sessions"], ["show", "chat"], ["trace", "chat", "A"], ["check"], ["backup", "copy.db"]]
@@ -33,7 +33,7 @@ def busy(open_host):
 
 
 def test_sessions_lists_every_page(open_host, store, monkeypatch):
-    monkeypatch.setattr(inspection, "PAGE", 2)
+    monkeypatch.setattr(reading, "PAGE", 2)
     host = open_host(ScriptedAgent())
     ids = [f"s{number:04}" for number in range(5)]
     for id in ids:
@@ -42,7 +42,43 @@ def test_sessions_lists_every_page(open_host, store, monkeypatch):
 
 
 def test_sessions_gives_status_queue_and_hold(busy, store):
-    assert turnkeeper("sessions", store).stdout.splitlines()[1].split() == ["chat", "running", "1", "paused"]
+    assert turnkeeper("sessions", store).stdout.splitlines()[1].split()[:4] == ["chat", "running", "1", "paused"]
+
+
+def test_sessions_gives_titles_users_and_times_by_user_and_by_recency(open_host, store, monkeypatch):
+    monkeypatch.setattr(reading, "PAGE", 1)
+    host = open_host(ScriptedAgent())
+    for id, user in (("b", "ann"), ("a", "bob"), ("c", "ann")):
+        host.session(id).configure(user=user, title=f"[red]{id}[/]\x1b[2J")
+
+    def listed(*options):
+        return [line.split()[0] for line in turnkeeper("sessions", store, *options, columns=40).stdout.splitlines()[1:]]
+
+    assert (listed(), listed("--recent"), listed("--user", "ann")) == (["a", "b", "c"], ["c", "a", "b"], ["b", "c"])
+    assert listed("--recent", "--limit", 2) == ["c", "a"]
+    row = turnkeeper("sessions", store).stdout.splitlines()[1]
+    assert re.fullmatch(r"a +idle +0 +bob +(\d{4}-\S+ \S+  ){2}\[red\]a\[/\]\\x1b\[2J", row)
+    assert turnkeeper("sessions", store, "--user", "cy").stdout == "The store has no sessions of cy.\n"
+
+
+def test_transcript_shows_what_was_superseded_only_on_request(open_host, store):
+    chat = open_host(ScriptedAgent()).session("chat")
+    chat.wait(chat.submit("old", id="A").id)
+    chat.wait(chat.submit("new", id="B", replacing="A").id)
+    now = "user new id: B assistant echo: new"
+    assert " ".join(turnkeeper("transcript", store, "chat").stdout.split()) == now
+    everything = " ".join(turnkeeper("transcript", store, "chat", "--superseded").stdout.split())
+    assert everything == f"user (superseded) old id: A assistant (superseded) echo: old {now}"
+    newest = json.loads(turnkeeper("transcript", store, "chat", "--superseded", "--limit", 3, "--json").stdout)
+    assert [each["superseded"] for each in newest] == [True, False, False]
+
+
+def test_an_export_holds_everything_and_can_be_imported(busy, store):
+    exported = json.loads(turnkeeper("export", store, "chat").stdout)
+    assert exported == busy.export()
+    with Host(":memory:", ScriptedAgent()) as host:
+        host.session("copy").import_transcript(exported)
+        assert [each.text for each in host.session("copy").transcript()] == [each.text for each in busy.transcript()]
 
 
 def test_show_gives_hold_queue_and_transcript(busy, store):
@@ -137,7 +173,8 @@ def test_a_wrong_path_gets_one_line_and_creates_no_file(command, path, tmp_path,
 
 
 def test_an_unknown_session_or_message_gets_one_line(busy, store):
-    assert turnkeeper("show", store, "other").stderr == "Error: the store has no session 'other'\n"
+    for command in ("show", "transcript", "export"):
+        assert turnkeeper(command, store, "other").stderr == "Error: the store has no session 'other'\n"
     assert turnkeeper("trace", store, "chat", "Z").stderr == "Error: session 'chat' has no message 'Z'\n"
 
 

@@ -45,4 +45,4 @@ async def test_the_session_picker_fits(store):
         for number in range(20):
             await screen.host.session(f"session {number:02}").pause()
         await screen.press("ctrl+o")
-        await screen.shows("Sessions", "Type a name", "session 00", "Open", "Cancel")
+        await screen.shows("Sessions", "Type a name", "session 19", "Open", "Cancel")

@@ -10,13 +10,17 @@ from typing import NamedTuple
 
 from turnkeeper import Agent, InvalidArgument, Sidecar, TurnkeeperError, Unsupported
 
-VARIABLE = "TURNKEEPER_CHAT_AGENT"
+VARIABLE = "TURNKEEPER_CHOSEN_AGENT"
 
 
 class AgentChoice(NamedTuple):
     option: str
     """`agent`, `model`, `acp`, or `tour` when none of those was given."""
     value: str | None = None
+    sidecar: bool = False
+
+    def for_host(self) -> Agent | Sidecar:
+        return self._isolated() if self.sidecar else self.load()
 
     def load(self) -> Agent:
         try:
@@ -26,11 +30,11 @@ class AgentChoice(NamedTuple):
         except Exception as error:
             raise InvalidArgument(f"cannot use --{self.option} {self.value}: {type(error).__name__}: {error}") from None
 
-    def isolated(self) -> Sidecar:
+    def _isolated(self) -> Sidecar:
         if self.option == "agent":
             return Sidecar(self.value, on_stderr=_log)
         self.load()  # so that a mistake is explained here, and not by a child's traceback
-        return Sidecar("turnkeeper.console.chat.chosen_agent:agent", env={VARIABLE: json.dumps(self)}, on_stderr=_log)
+        return Sidecar("turnkeeper.console.agents.chosen:agent", env={VARIABLE: json.dumps(self)}, on_stderr=_log)
 
 
 def require(module: str, extra: str, what: str) -> None:
@@ -39,7 +43,7 @@ def require(module: str, extra: str, what: str) -> None:
 
 
 def _tour(_: str) -> Agent:
-    from turnkeeper.console.chat.tour import Tour
+    from turnkeeper.console.agents.tour import Tour
 
     return Tour()
 
@@ -54,7 +58,7 @@ def _function(name: str) -> Agent:
 
 def _model(name: str) -> Agent:
     require("pydantic_ai", "pydantic-ai", "--model")
-    from turnkeeper.console.chat.model_agent import model_agent
+    from turnkeeper.console.agents.model import model_agent
 
     return model_agent(name)
 

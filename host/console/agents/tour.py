@@ -1,18 +1,22 @@
 """The agent that `turnkeeper chat` starts with. It needs no model, touches no file, and shows each feature."""
 
 import asyncio
+import json
 import re
 import uuid
 from contextlib import suppress
 
-from turnkeeper import Message, Question, Turn
+from turnkeeper import Message, Question, Turn, Usage
+from turnkeeper.models.parts import PartKind
 
 HINT = """
 The agent here is scripted and offline. Say anything, or try:
 
-  [b $text-primary]tool[/]      a tool call that needs your approval
+  [b $text-primary]tool[/]      an edit to approve, or to deny with a reason
   [b $text-primary]question[/]  a question from the agent
   [b $text-primary]plan[/]      a plan to approve
+  [b $text-primary]markdown[/]  a reply with a list, a table and code
+  [b $text-primary]limit[/]     a reply that a token limit cuts short
   [b $text-primary]fail[/]      a turn that fails, and can be retried
 """
 
@@ -25,6 +29,33 @@ _INTRODUCTION = (
     "and this turn will be marked as interrupted.",
 )
 _FILLER = "A real agent would be asking its model now. I only take my time, so that the queue has a chance to fill."
+_GOING_BACK = "Once I am done, **F5** has me answer again, **F4** edits your message, and **F3** unfolds my reasoning."
+_REASONING = (
+    "The message names no feature, so a plain reply will do. A model would weigh its options here. "
+    "This streams apart from the reply, and is then folded to its first words."
+)
+_MARKDOWN = """## When the agent is busy
+
+A message can *wait*, or it can **steer**:
+
+- `queue` gives it a turn of its own
+- `steer` joins the running turn
+
+| Key | Sends with |
+|---|---|
+| Enter | `queue` |
+| Ctrl+S | `steer` |
+
+```python
+chat.submit("Keep the public API", when_busy="steer")
+```
+
+> A [link](https://example.com) shows its address, and cannot be clicked."""
+_EDIT = {
+    "path": "notes.md",
+    "old_text": "# Notes\nThe queue is kept in memory.\n",
+    "new_text": "# Notes\nThe queue survives a crash.\n",
+}
 _PLAN = "1. Read notes.md.\n2. Add a section on the queue.\n3. Check the links."
 
 
@@ -47,6 +78,7 @@ class Tour:
 
     async def _reply(self, turn: Turn, message: Message) -> None:
         words = set(re.findall(r"\w+", message.text.lower()))
+        again = message.turn_id != turn.id  # after a retry or a regeneration, it names the first turn
         if turn.mode == "plan" or (turn.mode == "goal" and "plan" in words):
             await self._say(turn, "Here is my plan. The queue waits for your answer. F2 leaves plan mode.")
             await turn.propose(_PLAN)
@@ -59,29 +91,47 @@ class Tour:
             question = Question("Which store should we use?", ("SQLite", "PostgreSQL"), free_text=True)
             (answer,) = await turn.ask([question])
             await self._say(turn, f"{answer} it is." if answer else "You skipped it, which is fine.")
-        elif "fail" in words and message.turn_id == turn.id:  # after a retry, it names the turn that failed
+        elif "markdown" in words:
+            await self._say(turn, _MARKDOWN)
+        elif "limit" in words:
+            await self._say(turn, "A model that reaches its token limit stops in the middle of a", partial=True)
+        elif "fail" in words and not again:
             await self._say(turn, "This turn will fail. Retry gives me the same message again.")
             raise RuntimeError("you asked for a failure")
         else:
-            first = not any(entry.role == "assistant" for entry in await turn.history())
-            opening, *rest = _INTRODUCTION if first else (_FILLER,)
-            for paragraph in (f"You said {_quoted(message)}. {opening}", *rest):
+            first = not again and not any(entry.role == "assistant" for entry in await turn.history())
+            opening, *rest = (*_INTRODUCTION, _GOING_BACK) if first else (_FILLER,)
+            await self._stream(turn, _REASONING, "reasoning", speed=3)
+            for paragraph in (f"You said {_quoted(message)}. {'This is my second try.' if again else opening}", *rest):
                 await self._say(turn, paragraph)
 
     async def _use_a_tool(self, turn: Turn) -> None:
-        args, call_id = {"path": "notes.md", "text": "The queue survives a crash."}, uuid.uuid4().hex
-        await turn.record("tool_call", "write_file", data=args, call_id=call_id)
-        allowed = await turn.approve("write_file", args, effect="edit")
-        await turn.record("tool_result", "Pretended to write 1 line." if allowed else "Denied.", call_id=call_id)
-        await self._say(turn, "Done." if allowed else "Then I leave it alone.")
+        call_id = uuid.uuid4().hex
+        await self._stream(turn, json.dumps(_EDIT), "tool_input", call_id)
+        await turn.record("tool_call", "edit_file", data=_EDIT, call_id=call_id)
+        approval = await turn.approval("edit_file", _EDIT, effect="edit", call_id=call_id)
+        if approval:
+            await self._stream(turn, "Reading…\nEditing…\nChecking…\n", "progress", call_id, speed=0.2)
+        await turn.record("tool_result", "Pretended to write 1 line." if approval else "Denied.", call_id=call_id)
+        reason = f' Your reason: "{approval.reason[:200]}"' if approval.reason else ""
+        await self._say(turn, "Done." if approval else f"Then I leave it alone.{reason}")
 
-    async def _say(self, turn: Turn, text: str) -> None:
-        """Stands for one model request: steering waits until it is over, and can be removed until then."""
-        turn.steerable = False
+    async def _stream(
+        self, turn: Turn, text: str, kind: PartKind, call_id: str | None = None, speed: float = 1
+    ) -> None:
         for word in re.findall(r"\S+\s*", text):
-            turn.emit(word)
-            await asyncio.sleep(self._pace)
-        await turn.record("assistant", text)
+            turn.emit(word, kind=kind, call_id=call_id)
+            await asyncio.sleep(self._pace / speed)
+
+    async def _say(self, turn: Turn, text: str, *, partial: bool = False) -> None:
+        """Stands for one model request, in which a word is a token.
+
+        Steering waits until it is over, and can be removed until then.
+        """
+        turn.steerable = False
+        read = sum(len(entry.text.split()) for entry in await turn.history())
+        await self._stream(turn, text, "text")
+        await turn.record("assistant", text, usage=Usage(read, len(text.split())), partial=partial)
         turn.steerable = True
         with suppress(TimeoutError):
             await asyncio.wait_for(turn.steered(), 0.1)  # asks for what was refused to be offered again

@@ -1,0 +1,1 @@
+"""The agents that a command can run, and the options that choose one."""
