@@ -6,7 +6,7 @@ from datetime import datetime
 from rich.console import Console
 from rich.text import Text
 
-from turnkeeper import Entry, Request, SessionInfo, Snapshot, Trace, TurnInfo
+from turnkeeper import Entry, Message, Request, SessionInfo, Snapshot, Trace, TurnInfo
 from turnkeeper.console import wording
 from turnkeeper.console.arguments import argument_lines
 from turnkeeper.console.wording import inert, one_line
@@ -64,8 +64,9 @@ def print_session(console: Console, id: str, snapshot: Snapshot, entries: list[E
 
     rows = [("sending", each) for each in snapshot.sending]
     rows += [("promoted" if each.promoted else "queued", each) for each in snapshot.queue]
+    rows += [("scheduled", each) for each in snapshot.scheduled]
     console.print("\nQueue" if rows else "\nThe queue is empty.", style="bold")
-    _print_rows(console, ((state, _under(inert(each.id), wording.message_line(each))) for state, each in rows))
+    _print_rows(console, ((state, _queued(each)) for state, each in rows))
 
     lines = list(_entry_rows(entries))
     if snapshot.reply:
@@ -112,6 +113,8 @@ def _whereabouts(trace: Trace) -> str:
     message, turn = trace.message, trace.turn
     if message.state == "cancelled":
         return "It was cancelled, and no agent saw it."
+    if message.due_at:
+        return f"It is scheduled, and joins the queue {wording.when(message.due_at)}."
     if turn is None:
         return "It waits in the queue. `turnkeeper show` gives its place, and any hold."
     if message.state == "handed_off":
@@ -122,6 +125,11 @@ def _whereabouts(trace: Trace) -> str:
 def _turn(turn: TurnInfo) -> Text:
     error = f": {one_line(turn.error)}" if turn.error else ""
     return Text.assemble(f"{turn.id} (", _styled(turn.status), f"{error})")
+
+
+def _queued(message: Message) -> Text:
+    due = f"\ndue {wording.when(message.due_at)}" if message.due_at else ""
+    return _under(inert(message.id), wording.message_line(message) + due)
 
 
 def _request(request: Request) -> Text:

@@ -16,6 +16,7 @@ from turnkeeper import (
     Snapshot,
     TurnkeeperError,
 )
+from turnkeeper.console.wording import when
 
 Action = Literal["up", "down", "edit", "send_now", "remove"]
 
@@ -59,7 +60,7 @@ class QueueModel:
 
     @property
     def rows(self) -> list[Row]:
-        """All that the agent has not taken yet, in delivery order."""
+        """All that the agent has not taken yet, in delivery order. Scheduled messages come last."""
         plain = [message for message in self.snapshot.queue if not message.promoted]
         rows = [
             Row(message, WAITING, frozenset({"remove"})) if message.promoted else Row(message, SENDING, frozenset())
@@ -74,6 +75,9 @@ class QueueModel:
                 "remove": True,
             }
             rows.append(Row(message, "", frozenset(action for action in enabled if enabled[action])))
+        for message in self.snapshot.scheduled:  # an edit would take it back, and lose its time
+            due = f"Due {when(message.due_at)}" if message.due_at else ""
+            rows.append(Row(message, due, frozenset({"send_now", "remove"})))
         return rows
 
     @property

@@ -2,7 +2,7 @@
 
 import json
 import re
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 from turnkeeper import Draft, Entry, Hold, Message, Usage
 
@@ -19,7 +19,9 @@ _HOLDS = {
     "stopped": "The queue was held when the turn was stopped.",
     "failing": "The agent keeps failing.",
     "restart": "The queue outlived a restart.",
+    "waiting": "The turn goes on once its request is answered.",
     "plan": "A plan waits for an answer.",
+    "debounce": "It waits a moment, in case more messages follow.",
     "capacity": "Every turn slot is in use; this starts when one is free.",
     "unavailable": "The sidecar is away; this starts when it returns.",
 }
@@ -49,6 +51,11 @@ def local_time(moment: datetime) -> str:
 
 def short_time(moment: datetime | None) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M}" if moment else ""
+
+
+def when(moment: datetime) -> str:
+    local = moment.astimezone()
+    return f"at {local:%H:%M:%S}" if local.date() == date.today() else f"on {local:%Y-%m-%d at %H:%M}"
 
 
 def age(moment: datetime) -> str:
@@ -85,7 +92,7 @@ def is_silent(entry: Entry) -> bool:
 
 
 def hold_text(hold: Hold) -> str:
-    until = f" It starts at {hold.until.astimezone():%H:%M:%S}." if hold.until else ""
+    until = f" It {'tries again' if hold.reason == 'failing' else 'starts'} {when(hold.until)}." if hold.until else ""
     return f"{_HOLDS[hold.reason]}{until} {one_line(hold.cause or '')}".rstrip()
 
 

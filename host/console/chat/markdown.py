@@ -17,7 +17,7 @@ DEEPEST = 20
 
 _PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": DEEPEST + 2})
 _PARSER.enable(["table", "strikethrough"]).disable("reference")
-_CODE = "$text-secondary"
+_CODE = "$text-accent"
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike", "code_inline": _CODE}
 _BREAK: Piece = ("\n", "")
 

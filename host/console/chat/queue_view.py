@@ -124,5 +124,6 @@ class QueueView(VerticalScroll, can_focus=False):
                 await self.mount(QueueRow(row, self._choose))
         self.sort_children(key=lambda widget: order[cast(QueueRow, widget).row.message.id])
         self.display = bool(rows)
-        self.border_title = f"Queue: {len(rows)}"
+        later = sum(row.message.due_at is not None for row in rows)
+        self.border_title = f"Queue: {len(rows) - later}" + (f", and {later} for later" if later else "")
         self.refresh_bindings()

@@ -1,6 +1,7 @@
 """What the chat shows of a conversation, and how its past is changed."""
 
 import asyncio
+from datetime import datetime
 
 import pytest
 
@@ -153,3 +154,18 @@ async def test_the_picker_lists_titles_newest_first_and_a_given_title_stays(stor
         await screen.press("ctrl+o")
         await screen.shows("named, idle, just now", "What is a queue?")
         assert screen.text.rindex("[b]Given[/]") < screen.text.index("named, idle") < screen.text.index("What is a")
+
+
+async def test_scheduled_messages_and_a_debounce_are_explained(store):
+    async with opened(store, ScriptedAgent()) as screen:
+        await screen.chat.submit("far off", at=datetime(2999, 1, 2, 3, 4).astimezone())
+        await screen.chat.submit("soon", delay=600)
+        await screen.has_rows("soon", "far off")
+        await screen.shows("Due on 2999-01-02 at 03:04", "Queue: 0, and 2 for later")
+        assert screen.enabled("soon") == {"send_now", "remove"}
+        await screen.click("Send now", on="soon")
+        await screen.shows("echo: soon", "f5 Regenerate")
+        await screen.click("Remove", on="far off")
+        await screen.has_rows()
+        await screen.chat.submit("and", when_busy="collect", debounce=600)
+        await screen.shows("in case more messages follow. It starts")
