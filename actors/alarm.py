@@ -3,6 +3,7 @@
 from math import inf
 
 from turnkeeper.actors.mail import Answered, Call, Job
+from turnkeeper.actors.router.load_throttle import SESSIONS_PER_ROUND
 from turnkeeper.models.messages.commands import Refresh
 from turnkeeper.models.messages.operations import ListDeadlines
 from turnkeeper.supervision.actor import Actor, Mail, OnCrash, Ref
@@ -14,7 +15,8 @@ LOOK_EVERY = 1.0
 LAG = 0.25
 # A deadline that is still there after it was rung for has met trouble.
 RING_AGAIN_AFTER = 3.0
-PAGE = 256
+# Fewer than the router loads in one trip to the store, so that callers never queue behind a crowd that falls due.
+PAGE = SESSIONS_PER_ROUND // 2
 
 
 class Watch(Mail, frozen=True):

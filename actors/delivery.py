@@ -36,7 +36,7 @@ class Run:
         self._router = router
 
     def serve(self, call: TurnCall[Any], reply: Reply | None) -> None:
-        self.signs_of_life += 1
+        self.signs_of_life += type(call) is not Offered  # which the runtime answers for a hung agent too
         if not self.closed:
             self.ended |= type(call) is End
             self._router.tell(Call(self.start.session_id, call, reply))
@@ -150,8 +150,7 @@ class DeliveryActor(Actor[DeliveryMail]):
         if not working:
             self._stopwatch.pause(now)
         # The timer outlives short turns, so that they need none of their own.
-        elif (delay := self._stopwatch.run(now)) < inf and (self._limits.turn_timeout or not self._look_timer.task):
-            self._look_timer.cancel()
+        elif (delay := self._stopwatch.run(now)) < inf and not self._look_timer.task:
             self._look_timer = self.later(delay, _Look())
 
     def _look(self) -> None:

@@ -1,10 +1,10 @@
-"""Tells when a turn has stalled, or has worked for too long. Its clock stands still while the machine sleeps."""
+"""Tells when a turn has stalled, or has worked for too long."""
 
 from math import inf
 
 from turnkeeper.models.limits import Limits
 
-LOOKS_PER_STALL = 8
+LOOKS_PER_LIMIT = 16
 
 
 class Stopwatch:
@@ -13,6 +13,7 @@ class Stopwatch:
     def __init__(self, limits: Limits, turn_id: str) -> None:
         self.turn_id = turn_id
         self._stall, self._most = limits.stall_timeout or inf, limits.turn_timeout or inf
+        self._step = min(self._stall, self._most) / LOOKS_PER_LIMIT
         self._worked = self._silent = 0.0
         self._since: float | None = None
         self._signs = -1
@@ -25,15 +26,14 @@ class Stopwatch:
         """Start it, and return how long it may be until `look`."""
         if self._since is None:
             self._since, self._silent = now, 0.0
-        return min(self._stall / LOOKS_PER_STALL, self._most - self._worked)
+        return self._step
 
     def pause(self, now: float) -> None:
-        if self._since is not None:
-            self._worked, self._since = self._worked + now - self._since, None
+        self._worked, self._since = self._worked + self._passed(now), None
 
     def look(self, now: float, signs: int, tool_runs: bool) -> str | None:
         """Why the turn is overdue, if it is. `signs` counts its signs of life."""
-        passed = 0.0 if self._since is None else now - self._since
+        passed = self._passed(now)
         self._silent = 0.0 if tool_runs or signs != self._signs else self._silent + passed
         self._worked, self._since, self._signs = self._worked + passed, now, signs
         if self._worked >= self._most:
@@ -41,3 +41,7 @@ class Stopwatch:
         if self._silent >= self._stall:
             return f"the turn stalled: it showed no sign of life for {self._stall:g} s; see Limits.stall_timeout"
         return None
+
+    def _passed(self, now: float) -> float:
+        """A look that comes far too late means that the whole process slept, which is not the turn's fault."""
+        return 0.0 if self._since is None else min(now - self._since, 2 * self._step)

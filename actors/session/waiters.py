@@ -3,7 +3,7 @@
 from turnkeeper.actors.mail import Call
 from turnkeeper.models.errors import NotFound, TurnStopped
 from turnkeeper.models.messages.operations import Loaded
-from turnkeeper.models.records import Result
+from turnkeeper.models.records import Answer, Approval, Result
 from turnkeeper.models.rows import RequestRow, Row
 from turnkeeper.models.rules import Environment, Pending, State, views
 from turnkeeper.models.rules.queue import stalled
@@ -21,7 +21,7 @@ class Waiters:
         self._on_message: _Parked = {}
         self._on_request: _Parked = {}
         self._on_erased: _Parked = {}
-        self._settled: list[tuple[Call, RequestRow]] = []
+        self._settled: list[tuple[Call, Approval | list[Answer] | None]] = []
         self._parked = {"message": self._on_message, "request": self._on_request, "erased": self._on_erased}
         self._recent: dict[str, Result] = {}
         self.recent = self._recent.get
@@ -66,15 +66,16 @@ class Waiters:
         if self._on_request:
             for row in rows:
                 if isinstance(row, RequestRow) and row.request.state != "open":
-                    self._settled += [(call, row) for call in self._on_request.pop(row.id, ())]
+                    outcome = outcome_for_agent(before, row)
+                    self._settled += [(call, outcome) for call in self._on_request.pop(row.id, ())]
 
     def release(self) -> list[Call]:
         """Give the agent the answers that have come. Returns the calls that must ask the rules for theirs."""
         settled, self._settled = self._settled, []
-        for call, row in settled:
+        for call, outcome in settled:
             call.park(None)
-            if not row.live:
-                call.answer(outcome_for_agent(row.request))
+            if outcome is not None:
+                call.answer(outcome)
         return [call for call, _ in settled if not call.done]
 
     def catch_up(self, before: State, after: State, loaded: Loaded) -> None:

@@ -223,7 +223,7 @@ class Decision:
         )
 
     def cancel(self, row: MessageRow, reason: CancelReason) -> Message:
-        row = self.put_message(replace(row, state="cancelled", reason=reason, finished_at=self.now))
+        row = self.put_message(replace(row, state="cancelled", reason=reason, finished_at=self.now, due_at=None))
         return self.let_go(row)
 
     def let_go(self, row: MessageRow) -> Message:

@@ -21,12 +21,13 @@ def submit(decision: Decision, command: Submit) -> Message | Later[Message]:
     state, session = decision.state, decision.session
     if command.run:
         decision.own_turn(command.run)
-    from_person = command.sender is None  # an agent's follow-up must not undo a person's Stop
+    timed = command.delay is not None or command.at is not None
+    lifts_holds = command.sender is None and not timed  # neither an agent nor a timer may undo a person's Stop
     if not command.fresh and (found := decision.find(command.id)):
         row, draft = found
         if not row.damage and (row.digest != command.digest or row.principal.id != command.principal.id):
             raise Conflict("id_reused", f"the id {row.id!r} belongs to another message; use a new id")
-        if from_person:
+        if lifts_holds:
             session.restart_held = False
         return _as_it_stands(decision, row) if state.live(row.id) else row.message(draft)
 
@@ -35,7 +36,7 @@ def submit(decision: Decision, command: Submit) -> Message | Later[Message]:
     due_at = command.at if command.delay is None else round(decision.now + command.delay, 6)
     if due_at is not None and due_at <= decision.now:
         due_at = None
-    _check_room(decision, command, scheduled=due_at is not None)
+    _check_room(decision, command, scheduled=timed)
     decision.put_draft(command.id, command.draft)
     row = MessageRow(
         session_id=session.id,
@@ -53,7 +54,7 @@ def submit(decision: Decision, command: Submit) -> Message | Later[Message]:
         traceparent=command.traceparent,
     )
     decision.put_message(row)
-    if from_person and due_at is None:
+    if lifts_holds:
         decision.lift_holds(command.principal)
     if command.when_busy in ("steer", "interrupt"):
         _promote(decision, row, command.principal)
@@ -173,11 +174,12 @@ def wait(decision: Decision, command: Wait) -> Pending | None:
 
 
 def stalled(session: SessionRow, env: Environment) -> Unavailable | None:
-    """Why waiting for this session's work would never end, if so."""
+    """Why waiting for this session's work might never end, if so."""
     if env.failure:
         return Unavailable(env.failure)
     if session.hold == "failing" and not session.paused:
-        return Unavailable(f"the session is held as 'failing' ({session.hold_cause}); call resume() to go on")
+        advice = "wait for the hold's `until`, or call resume()" if session.hold_until else "call resume() to go on"
+        return Unavailable(f"the session is held as 'failing' ({session.hold_cause}); {advice}")
     return None
 
 

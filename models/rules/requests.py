@@ -14,6 +14,7 @@ from turnkeeper.models.rows import RequestRow, SessionRow, TurnRow, moment
 from turnkeeper.models.rules import waiting
 from turnkeeper.models.rules.decision import Decision, Pending
 from turnkeeper.models.rules.permissions import authorize, covers, stricter, within
+from turnkeeper.models.rules.state import State
 from turnkeeper.models.rules.waiting import close_request
 
 
@@ -53,7 +54,8 @@ def ask(decision: Decision, call: Ask) -> list[Answer] | Pending:
 
 
 def _stored_answer(decision: Decision, turn: TurnRow, row: RequestRow, answer: T) -> T | Pending:
-    if row.request.state == "open":
+    # A tool that began this late in a close might be cut, so it is left to the next host.
+    if row.request.state == "open" or (row.request.state == "approved" and decision.env.handing_over):
         return Pending("request", row.id)
     waiting.hand_over(decision, turn, row)
     return answer
@@ -183,8 +185,11 @@ def expire(decision: Decision) -> None:
             waiting.settle_request(decision, row, replace(request, state="expired"))
 
 
-def outcome_for_agent(request: Request) -> Approval | list[Answer]:
-    """What `approve` or `ask` returns for a settled request."""
+def outcome_for_agent(before: State, row: RequestRow) -> Approval | list[Answer] | None:
+    """What `approve` or `ask` returns for a settled request, or `None` if only a commit may hand the answer over."""
+    request = row.request
+    if row.live or (request.state == "approved" and waiting.keeps_answer(before.turn, request)):
+        return None
     if request.kind != "question":
         return Approval(request.state == "approved", request.reason)
     return _answers(request)

@@ -20,6 +20,6 @@ def quiet_at(decision: Decision) -> float | None:
     head = next(iter(queue.values()))
     if not head.debounce or head.promoted_by or len(queue) >= decision.env.limits.queue:
         return None
-    quiet = max(row.accepted_at + row.debounce for row in queue.values() if row.debounce)
+    quiet = max(row.accepted_at + (head.debounce if row.debounce is None else row.debounce) for row in queue.values())
     opens = min(quiet, head.accepted_at + MAX_PAUSES * head.debounce)
     return opens if opens > decision.now else None

@@ -58,14 +58,15 @@ def settle(
     if turn is not state.turn:
         return
     cut_by_a_close = outcome == "lost" and decision.env.closing
-    keeps_waiting = _keeps_waiting(decision, turn, outcome, cut_by_a_close)
+    keeps_waiting = _calls_that_keep_waiting(decision, turn, outcome, cut_by_a_close)
     turn, streamed = _clean_up(decision, turn, keeps_waiting)
     if turn.ending:
         _finish(decision, turn, turn.ending, turn.error if turn.ending == "failed" else None, streamed)
     elif outcome == "damaged":
         _finish(decision, turn, "failed", error, streamed, blameless=True)
     elif turn.yielded:
-        _suspend(decision, _keep_text(decision, replace(turn, unproven_starts=0), streamed, partial=False), None)
+        turn = replace(turn, unproven_starts=0, yielded=not keeps_waiting)  # an answer starts it, and not a resume
+        _suspend(decision, _keep_text(decision, turn, streamed, partial=False), None)
     elif outcome == "retry" and turn.retries < limits.retries:
         _suspend(decision, replace(turn, retries=turn.retries + 1, unproven_starts=0), error)
         decision.hold("backoff", error, decision.now + after)
@@ -87,16 +88,17 @@ def settle(
         _hold_as_failing(decision, error, needs_a_person=killed_the_host)
 
 
-def _keeps_waiting(decision: Decision, turn: TurnRow, outcome: Outcome, cut_by_a_close: bool) -> bool:
-    """Whether the requests that belong to calls outlive this run."""
+def _calls_that_keep_waiting(decision: Decision, turn: TurnRow, outcome: Outcome, cut_by_a_close: bool) -> list[str]:
+    """The calls that outlive this run, with their requests."""
     state = decision.state
     if not (turn.resumable and state.requests) or turn.ending or outcome == "damaged":
-        return False
-    if not any(row.request.call_id is not None for row in state.requests.values()):
-        return False
+        return []
     # With every answer in, it starts again unasked, so a turn that kills its host must not do that for ever.
     may_go_on = cut_by_a_close or state.waits_for_a_person or turn.retries < decision.env.limits.retries
-    return turn.yielded or not turn.proven or (outcome == "lost" and may_go_on)
+    if turn.proven and not turn.yielded and not (outcome == "lost" and may_go_on):
+        return []
+    asked = {row.request.call_id for row in state.requests.values()}
+    return [id for id in turn.waiting_calls if id in asked]
 
 
 def _hold_as_failing(decision: Decision, cause: str | None, *, needs_a_person: bool = False) -> None:
@@ -130,13 +132,10 @@ def reported(decision: Decision, command: Reported) -> str | None:
     return session.turn_id(session.turns_reported + 1) if session.turns_reported < session.turns_ended else None
 
 
-def _clean_up(decision: Decision, turn: TurnRow, keeps_waiting: bool) -> tuple[TurnRow, dict[PartKind, str]]:
+def _clean_up(decision: Decision, turn: TurnRow, kept: list[str]) -> tuple[TurnRow, dict[PartKind, str]]:
     """Close what the run left open, and return what it was streaming."""
-    kept = set()
     for row in list(decision.state.requests.values()):
-        if keeps_waiting and row.request.call_id is not None:
-            kept.add(row.request.call_id)
-        elif row.request.kind != "plan":
+        if row.request.kind != "plan" and row.request.call_id not in kept:
             close_request(decision, row, "cancelled")
     if turn.open_calls or turn.waiting_calls:
         for call_id in (id for id in turn.open_calls if id not in kept):
@@ -145,7 +144,7 @@ def _clean_up(decision: Decision, turn: TurnRow, keeps_waiting: bool) -> tuple[T
                 turn, "tool_result", UNKNOWN_RESULT if unknown else DID_NOT_RUN, call_id=call_id, partial=unknown
             )
         still = tuple(id for id in turn.open_calls if id in kept)
-        turn = replace(turn, open_calls=still, waiting_calls=tuple(id for id in turn.waiting_calls if id in kept))
+        turn = replace(turn, open_calls=still, waiting_calls=tuple(kept))
     return turn, decision.close_parts()
 
 

@@ -21,10 +21,14 @@ def same_json(one: object, other: object) -> bool:
     return _canonical(one) == _canonical(other)
 
 
+def keeps_answer(turn: TurnRow | None, request: Request) -> bool:
+    return turn is not None and turn.resumable and not turn.ending and request.call_id is not None
+
+
 def settle_request(decision: Decision, row: RequestRow, request: Request) -> None:
     """Store the answer to a tool's request or a question, or its expiry."""
     turn = decision.state.turn
-    kept = turn is not None and turn.resumable and not turn.ending and request.call_id is not None
+    kept = keeps_answer(turn, request)
     decision.put_request(replace(row, request=request, live=kept))
     if turn and not kept:
         _let_go_on(decision, turn, request)

@@ -56,7 +56,7 @@ def _live_rows(connection: Connection, session: SessionRow) -> list[Row]:
         messages += find_messages(connection, ops.FindMessages(id, turn.inputs))
         live += [turn, *rows(connection, ChunkRow, statements.chunks, id)]
         live += transcript.replies(connection, turn)
-        for call_id in (each for each in turn.open_calls if each in turn.waiting_calls):
+        for call_id in dict.fromkeys(filter(None, turn.open_calls)):
             first = turn.first_place or 1
             live += rows(connection, EntryRow, statements.calls_with_id, id, first, session.entry_count, call_id)[-1:]
     live += [row for pair in messages for row in pair]
