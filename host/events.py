@@ -18,7 +18,10 @@ from turnkeeper.models.snapshot import Event
 
 
 class AsyncEvents(ABC):
-    """Events from the moment that `events()` was called, until this or the host is closed."""
+    """An iterator of each `Event` from the moment that `events()` was called, until it or the host is closed.
+
+    It is also a context manager, which closes it.
+    """
 
     def __init__(self, engine: Engine, caller: Caller, heartbeat: float | None) -> None:
         engine.check_open()
@@ -60,6 +63,7 @@ class AsyncEvents(ABC):
         return Published.event(*self._ready.popleft()) if self._ready and not self._closed else None
 
     async def aclose(self) -> None:
+        """The same as `close`, for `contextlib.aclosing`. Only `AsyncEvents` has it."""
         self.close()
 
     async def _next(self) -> Event | None:
@@ -150,7 +154,7 @@ class HostEvents(AsyncEvents):
 
 
 class Events:
-    """Events from the moment that `events()` was called, until this or the host is closed."""
+    """An `AsyncEvents` for ordinary code: an iterator of events that blocks, and a context manager."""
 
     def __init__(self, inner: AsyncEvents) -> None:
         self._inner = inner

@@ -30,7 +30,16 @@ class _Reader:
 
 
 class Inspector:
-    """A read-only view of a store. It shows what is stored: after a crash, a turn still reads as running."""
+    """Reads a store without a host, and safely beside a live one. It is a context manager.
+
+    It shows what is stored, so after a crash a turn still reads as running until a host recovers it.
+
+    Args:
+        store: The path of a SQLite file, or a PostgreSQL connection string.
+
+    Raises:
+        StoreError: The store is missing or cannot be read. Any call can raise this too.
+    """
 
     def __init__(self, store: "str | os.PathLike[str]") -> None:
         from turnkeeper.models.store.location import locate  # loads peewee, which a sidecar does without
@@ -47,6 +56,7 @@ class Inspector:
         self.close()
 
     def close(self) -> None:
+        """Let go of the store."""
         self._connection.close()
 
     def sessions(
@@ -56,19 +66,40 @@ class Inspector:
         after: str | SessionInfo | None = None,
         limit: int = PAGE,
     ) -> list[SessionInfo]:
-        """A page of the stored sessions, as from `Host.sessions`."""
+        """Return a page of the stored sessions.
+
+        Args:
+            user: Only this user's sessions.
+            order: `id`, or `recent` for the newest activity first.
+            after: The last `SessionInfo` of the page before, or its id.
+            limit: The most sessions to return.
+        """
         with self._reading():
             return finish(self._listing.page(self._reader, user, order, after, limit))
 
     def export(self, session_id: str) -> dict[str, Any]:
-        """All that the session stored at one moment, as from `Session.export`."""
+        """Return all that a session has stored, as it is at one moment. The form is that of `Session.export`.
+
+        Args:
+            session_id: The session's id.
+
+        Raises:
+            NotFound: The store has no such session.
+        """
         with self._reading():
             if self._read(operations.FindSession(check_id("the session's id", session_id))) is None:
                 raise NotFound(f"the store has no session {session_id!r}")
             return finish(transfer.export(self._reader, session_id))
 
     def snapshot(self, session_id: str) -> Snapshot:
-        """The session's queue, hold, turn and newest entries. Its `reply` is the last checkpoint."""
+        """Return a session's queue, hold, turn and newest entries. Its `reply` goes up to the last checkpoint.
+
+        Args:
+            session_id: The session's id.
+
+        Raises:
+            NotFound: The store has no such session.
+        """
         with self._reading():
             loaded = self._read(operations.Load(check_id("the session's id", session_id)))
             if loaded.session is None or loaded.session.created_at is None:
@@ -79,14 +110,32 @@ class Inspector:
     def transcript(
         self, session_id: str, *, before: str | Entry | None = None, limit: int = PAGE, superseded: bool = False
     ) -> list[Entry]:
-        """The newest `limit` entries before `before`, oldest first."""
+        """Return a session's newest entries, oldest first.
+
+        Args:
+            session_id: The session's id.
+            before: The first entry of a page, or its id, to get the page before that one.
+            limit: The most entries to return.
+            superseded: Whether to include superseded entries.
+
+        Raises:
+            NotFound: The transcript has no entry `before`.
+        """
         with self._reading():
             return list(
                 self._read(transcript_query(check_id("the session's id", session_id), before, limit, superseded))
             )
 
     def trace(self, session_id: str, message_id: str) -> Trace:
-        """The message's stored proofs, with their times."""
+        """Return each step of a message's life, with its time.
+
+        Args:
+            session_id: The session's id.
+            message_id: The message's id.
+
+        Raises:
+            NotFound: The session has no such message.
+        """
         with self._reading():
             query = operations.ReadTrace(check_id("the session's id", session_id), check_id("id", message_id))
             return self._read(query)
@@ -99,7 +148,7 @@ class Inspector:
             return problems(self._connection, time.time(), self._location.has_a_host())
 
     def check(self) -> list[str]:
-        """A line for each fault in the file or in what it holds. A sound store has none."""
+        """Read the whole store, and return a line for each fault that it has. A sound store has none."""
         from turnkeeper.models.store.invariants import check
 
         with self._reading():
@@ -108,7 +157,13 @@ class Inspector:
     def backup(self, destination: "str | os.PathLike[str]") -> None:
         """Write the store, as it is at one moment, to a new SQLite file.
 
-        The file is whole and has been read back, or this raises and leaves none. It keeps the store's schema version.
+        The file is read back before this returns. It keeps the store's schema version.
+
+        Args:
+            destination: A path where there is no file yet.
+
+        Raises:
+            StoreError: The backup could not be written whole. No file is left.
         """
         from turnkeeper.models.store.transfer import back_up
 
@@ -143,7 +198,14 @@ def copy_store(
 ) -> int:
     """Copy a whole store into an empty one, all or nothing, and return the number of rows.
 
-    No host may have either SQLite file open. `progress` is given the rows done and the rows in all.
+    Args:
+        source: The path of a SQLite file, or a PostgreSQL connection string.
+        destination: The same, for a store that is missing or empty.
+        progress: Called with the number of rows copied so far, and the total.
+
+    Raises:
+        StoreLocked: A host has one of the SQLite files open.
+        StoreError: The source cannot be read, or the destination is not empty or cannot be written.
     """
     from turnkeeper.models.store.location import locate
     from turnkeeper.models.store.transfer import copy
@@ -163,7 +225,7 @@ def restore_store(
     Args:
         backup: A SQLite file. It is only read.
         store: The path of a SQLite file, which may be damaged or missing, or a postgresql:// URL.
-        progress: Is given the rows done and the rows in all.
+        progress: Called with the number of rows restored so far, and the total.
         keep: A new file for what is replaced. By default it goes beside a SQLite store, and for PostgreSQL into the
             current folder. If the store held nothing, none is made and `None` is returned.
 

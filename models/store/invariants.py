@@ -18,7 +18,7 @@ _WHOLE = "WHERE s NOT IN (SELECT id FROM session WHERE erasing OR filling IS NOT
 _QUEUED = "message m WHERE m.session_id = s.id AND m.state = 'accepted' AND m.due_at IS NULL"
 
 # Each query finds the rows that break its rule, as (session, id).
-_INVARIANTS = {
+INVARIANTS = {
     "a message has no draft": """
         SELECT session_id, id FROM message m
         WHERE NOT EXISTS (SELECT 1 FROM draft d WHERE d.session_id = m.session_id AND d.id = m.id)""",
@@ -90,7 +90,7 @@ def check(connection: Connection) -> list[str]:
     with any_text(connection):
         faults = [
             f"{rule}: session {session!r}" + (f", {id!r}" if id != session else "")
-            for rule, sql in _INVARIANTS.items()
+            for rule, sql in INVARIANTS.items()
             for session, id in connection.execute(
                 f"WITH found (s, id) AS ({sql}) SELECT * FROM found {_WHOLE} LIMIT {_EXAMPLES}"
             ).fetchall()

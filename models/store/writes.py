@@ -32,7 +32,7 @@ def commit(connection: Connection, changes: Sequence[Change], *, verify: bool) -
     with connection.transaction(write=True):
         verdicts = _verdicts(connection, changes) if verify else [None] * len(changes)
         new = [change for change, known in zip(changes, verdicts, strict=True) if known is None]
-        _write(connection, new)
+        write_rows(connection, new)
         connection.announce(new)
     return [True if known is None else known for known in verdicts]
 
@@ -70,7 +70,7 @@ def _claim(connection: Connection, ids: set[str]) -> tuple[dict[str, SessionRow]
     return stored, locked
 
 
-def _write(connection: Connection, changes: Sequence[Change]) -> None:
+def write_rows(connection: Connection, changes: Sequence[Change]) -> None:
     by_type: dict[type, list[Any]] = defaultdict(list)
     sessions = by_type[SessionRow]
     for change in changes:

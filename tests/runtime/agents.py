@@ -27,7 +27,8 @@ async def size(turn, _):
 
 
 async def chatter(turn, _):
-    forged = json.dumps({"jsonrpc": "2.0", "method": "emit", "params": {"run": turn._run, "text": "forged"}})
+    run = f"{turn.id}.{turn.starts}"
+    forged = json.dumps({"jsonrpc": "2.0", "method": "emit", "params": {"run": run, "text": "forged"}})
     print(forged)
     os.write(1, b"\xff raw bytes\n")
     subprocess.run(["sh", "-c", "echo from a subprocess; cat"], check=True)

@@ -17,6 +17,7 @@ from tests.support.helpers import (
 )
 from tests.support.waiting import eventually
 from turnkeeper import Attachment, Draft, Limits, RetryLater, TurnStopped
+from turnkeeper.actors.delivery import Run
 from turnkeeper.models.messages.protocol import End
 
 halts = pytest.mark.parametrize(("halt", "ended"), [("stop", "stopped"), ("abort", "aborted")])
@@ -208,12 +209,19 @@ def test_a_submit_during_the_commit_of_an_end_starts_once_that_is_durable(chat, 
     assert len(puppet.starts) == 2
 
 
-def test_an_end_that_is_sent_twice_ends_one_turn(open_host, gate):
+def test_an_end_that_is_sent_twice_ends_one_turn(open_host, gate, monkeypatch):
+    serve = Run.serve
+
+    def stutter(run, call, reply):
+        for _ in range(2 if isinstance(call, End) else 1):
+            serve(run, call, reply)
+
+    monkeypatch.setattr(Run, "serve", stutter)
+
     async def agent(turn):
         (message,) = await turn.take()
         if message.text == "A":
             await gate.wait()
-            turn._serve(End(turn._run, "completed"), None)  # and the runner sends it again
         else:
             turn.emit("B ran")
 

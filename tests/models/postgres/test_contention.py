@@ -11,7 +11,7 @@ from turnkeeper.testing import ScriptedAgent
 def test_a_session_that_another_host_creates_during_a_lone_commit_takes_both_messages(monkeypatch, open_host):
     agent = ScriptedAgent()
     here, there = (open_host(agent).session("chat") for _ in range(2))
-    write, attempts = writes._write, []
+    write, attempts = writes.write_rows, []
 
     def overtaken(connection, changes):
         if any(getattr(row, "id", None) == "B" for change in changes for row in change.rows):
@@ -20,7 +20,7 @@ def test_a_session_that_another_host_creates_during_a_lone_commit_takes_both_mes
                 there.submit("A")
         write(connection, changes)
 
-    monkeypatch.setattr(writes, "_write", overtaken)
+    monkeypatch.setattr(writes, "write_rows", overtaken)
     here.wait(here.submit("B", id="B").id, PATIENCE)
     assert agent.seen == ["A", "B"]
 

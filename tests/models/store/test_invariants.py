@@ -4,7 +4,7 @@ import pytest
 
 from tests.models.store.sql import execute, query
 from turnkeeper import Inspector
-from turnkeeper.models.store.invariants import _INVARIANTS
+from turnkeeper.models.store.invariants import INVARIANTS
 
 PLANTED = {
     "a message has no draft": "DELETE FROM draft WHERE id = 'queued'",
@@ -44,7 +44,7 @@ def test_a_planted_fault_is_found(specimen, fault):
 
 
 def test_every_invariant_has_a_planted_fault():
-    assert [rule for rule in _INVARIANTS if not any(fault in rule for fault in PLANTED)] == []
+    assert [rule for rule in INVARIANTS if not any(fault in rule for fault in PLANTED)] == []
 
 
 def test_a_damaged_index_is_found(specimen):
