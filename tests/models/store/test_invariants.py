@@ -21,6 +21,7 @@ PLANTED = {
     "summary is out of date": "UPDATE session SET queue_length = 7 WHERE id = 'held'",
     "no host would recover": "UPDATE session SET owner = NULL WHERE id = 'owed'",
     "no running turn and no hold": "UPDATE session SET paused = 0 WHERE id = 'held'",
+    "would never be woken": "UPDATE message SET due_at = 1 WHERE id = 'queued'",
     "outlived its turn": "UPDATE chunk SET session_id = 'done'",
     "share a position": "UPDATE message SET position = 1 WHERE session_id = 'held'",
     "cannot be read": "UPDATE draft SET draft = '{' WHERE id = 'rich'",
