@@ -14,6 +14,7 @@ from griffe import Attribute, Class, Expr, ExprName, Function, Module, Object, P
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "`make docs` writes this file from the docstrings and signatures. Edit those."
+INTERNAL = ("actors", "console", "models", "runtime", "supervision")
 FIRST = ("Host", "Session", "Turn", "Client", "Limits")
 INTRODUCTION = """\
 Every public name, with its signature. [Concepts](concepts.md) defines the terms. A class with an `Async` twin has the
@@ -27,9 +28,12 @@ def load() -> Module:
 
 
 def public_modules(package: Module) -> list[Module]:
-    adapters = [module for name, module in sorted(package["agents"].modules.items()) if not module.is_alias]
-    others = [package[name] for name in ("testing", "web") if name in package.members]
-    return [package, *others, *(module for module in adapters if not module.name.startswith("_"))]
+    """The package, each adapter, and every other module outside the internal layers that has an `__all__`."""
+    found = [package]
+    for name, module in sorted(package.members.items()):
+        if not (module.is_alias or name.startswith("_") or name in INTERNAL) and isinstance(module, Module):
+            found += public_modules(module)
+    return found if package.exports or package.parent.path == "turnkeeper.agents" else found[1:]
 
 
 def exports(module: Module) -> dict[str, Object]:
