@@ -25,7 +25,7 @@ from turnkeeper.models.rules.permissions import has_role
 EXPORT_FORMAT = 1
 PRUNE_AT_ONCE = 64
 END_OF_TIME = 1e12
-_TURN_DETAILS = ("principal", "inputs", "permission", "mode", "provider", "model")
+_TURN_DETAILS = ("principal", "permission", "mode", "provider", "model")
 
 R = TypeVar("R", DraftRow, MessageRow, RequestRow, TurnRow)
 Progress = Callable[[SessionInfo], object]
@@ -50,7 +50,9 @@ async def export(reader: Reader, session_id: str) -> dict[str, Any]:
     ]
     exported["messages"] = [message for _, message in sorted(messages, key=itemgetter(0))]
     exported["turns"] = [
-        row.info().to_dict() | to_builtins({name: getattr(row, name) for name in _TURN_DETAILS})
+        row.info().to_dict()
+        | {"inputs": list(row.inputs)}
+        | to_builtins({name: getattr(row, name) for name in _TURN_DETAILS})
         async for row in _rows(reader, session, TurnRow)
     ]
     exported["requests"] = [row.request.to_dict() async for row in _rows(reader, session, RequestRow)]

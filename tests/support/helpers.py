@@ -26,6 +26,16 @@ def submit(session, ids, **options):
     return [session.submit(id, id=id, **options) for id in ids]
 
 
+def converse(session, ids):
+    """Have each message answered in turn, and return the turns."""
+    return [session.wait(session.submit(id, id=id).id, PATIENCE).turn for id in ids]
+
+
+def dialogue(count, size=0):
+    """Entries to import. Copying or erasing 600 takes several commits."""
+    return [{"role": ("user", "assistant")[number % 2], "text": f"{number:<{size or 1}}"} for number in range(count)]
+
+
 def texts(items):
     return [item.text for item in items]
 

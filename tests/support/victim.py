@@ -41,6 +41,9 @@ class Victim:
     def session(self, id):
         return _RemoteSession(functools.partial(self._call, "call", id))
 
+    def prune(self, **filters):
+        return self._call("prune", **filters)
+
     def cut(self, when, kind):
         """Have the process SIGKILL itself `before` or `after` its next commit of a kind."""
         self._call("cut", when, kind)
@@ -88,6 +91,9 @@ class _Inside:
 
     def call(self, session_id, name, /, *args, **kwargs):
         return getattr(self._host.session(session_id), name)(*args, **kwargs)
+
+    def prune(self, **filters):
+        return self._host.prune(**filters)
 
     def cut(self, when, kind):
         self._core.trap(when, kind, lambda connection: os.kill(os.getpid(), signal.SIGKILL))

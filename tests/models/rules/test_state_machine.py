@@ -62,7 +62,8 @@ class ConversationMachine(SessionMachine):
         self.everything_that_waits_can_finish(finished)
         while finished and self.model.reported < len(self.model.ended):
             self.report_a_result()
-        if self.do(commands.Prune(OWNER, self.driver.now + idle, None), "prune", idle) not in (FAILED, False):
+        command = commands.Prune(OWNER, self.driver.now + 1 if idle else 0, None)
+        if self.do(command, "prune", idle) not in (FAILED, False):
             self._erase_the_rest(crash)
 
     @with_a_past

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.models.store.sql import execute, is_postgres, split_url
 from tests.support.waiting import PATIENCE, eventually
-from turnkeeper import Attachment, Draft, Host, Inspector, Principal, RetryLater, copy_store
+from turnkeeper import Attachment, Draft, Host, Inspector, Principal, RetryLater, Usage, copy_store
 from turnkeeper.models.store.migrations import latest_version
 from turnkeeper.testing import ScriptedAgent
 
@@ -30,7 +30,7 @@ def write_specimen(path):
     agent = ScriptedAgent()
     with tempfile.TemporaryDirectory() as folder, Host(Path(folder, "live.db"), agent, on_result=on_result) as host:
         with Inspector(Path(folder, "live.db")) as inspector:
-            for fill in (_cut, _done, _held, _backoff, _plan, _owed):
+            for fill in (_cut, _done, _held, _backoff, _plan, _owed, _revised):
                 fill(host, agent)
             eventually(lambda: inspector.snapshot("cut").reply)
             inspector.backup(path)
@@ -45,8 +45,10 @@ def _cut(host, agent):
     async def work(turn):
         await turn.record("assistant", "let me look")
         await turn.record("tool_call", "rm", data={"path": "build"}, call_id="call")
+        turn.emit("is it safe?", kind="reasoning")
+        turn.emit("asking", kind="progress", call_id="call")
         turn.emit("half a repl")
-        await turn.approve("rm", {"path": "build"})
+        await turn.approve("rm", {"path": "build"}, call_id="call")
 
     chat = host.session("cut")
     agent.on("running", work)
@@ -94,6 +96,22 @@ def _plan(host, agent):
 
 def _owed(host, agent):
     _run(host.session("owed"), "unreported")
+
+
+def _revised(host, agent):
+    async def think(turn):
+        turn.emit("let me think", kind="reasoning")
+        await turn.record("assistant", "cut sho", usage=Usage(10, 2, 5, 0.25), partial=True)
+
+    chat = host.session("revised", GUEST)
+    host.session("revised").configure(title="Second thoughts", metadata={"pinned": True})
+    chat.regenerate(_run(chat, "regenerated").turn.id)
+    chat.wait("regenerated", PATIENCE)
+    _run(chat, "replaced")
+    agent.on("replacement", think)
+    chat.wait(chat.submit("replacement", id="replacement", replacing="replaced").id, PATIENCE)
+    chat.fork("revised again")
+    eventually(lambda: not chat.info().results_owed)
 
 
 def dump(path):
