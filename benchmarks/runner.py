@@ -20,7 +20,9 @@ USUAL = (
     "deltas",
     "overload",
     "operations",
+    "conversations",
     "postgres",
+    "conversations-postgres",
 )
 NAMES = (*USUAL, "soak", "peer-settings")
 

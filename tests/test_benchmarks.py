@@ -18,7 +18,7 @@ TINY = 0.0005
 
 @pytest.mark.parametrize("name", [*runner.USUAL, "soak"])
 def test_every_case_of_turnkeeper_does_its_work(name, tmp_path):
-    if name == "postgres" and not (os.environ.get(VARIABLE) and program("initdb")):
+    if "postgres" in name and not (os.environ.get(VARIABLE) and program("initdb")):
         pytest.skip("needs PostgreSQL installed: run `make test-postgres`")
     benchmark, run, samples = runner.load(name), Run(tmp_path, TINY), {}
     ours = {label: case for label, case in benchmark.cases.items() if not case.peer}

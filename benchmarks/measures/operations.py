@@ -116,7 +116,7 @@ async def acp_turn(run: Run, store: str, times: int, watch: Stopwatch) -> None:
     from turnkeeper.agents.acp import adapt
 
     (folder := run.folder / f"acp-{times}").mkdir()
-    command = [sys.executable, ROOT / "tests" / "acp_adapter" / "scripted_agent.py", folder]
+    command = [sys.executable, ROOT / "tests/host/agents/acp/scripted_agent.py", folder]
     await converse(adapt(command), run, store, times, watch)
 
 
