@@ -222,7 +222,8 @@ class SessionActor(Actor[SessionMail]):
         return None
 
     def _begin_next(self) -> bool:
-        if self._state and self._state.session.erasing and not self._stalled:
+        # An orphan's `Tick` goes first: until that has adopted it, every read would send `Erase` back in line.
+        if self._state and self._state.session.erasing and not (self._stalled or self._state.orphaned):
             self._line.appendleft(Call(self.id, Erase()))  # all else waits until the last slice is gone
         while self._line:
             call = self._line.popleft()
