@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from turnkeeper.models.errors import OutcomeUnknown, TurnkeeperError
+from turnkeeper.models.hosts import Hosts
 from turnkeeper.models.messages import Command, Reply
 from turnkeeper.models.messages.commands import CallerCommand
 from turnkeeper.models.messages.operations import Operation, Query
@@ -90,6 +91,12 @@ class Standing(Mail, frozen=True):
 
     epoch: str
     leased: bool
+
+
+class HostsChanged(Mail, frozen=True):
+    """In a client: what it has just read of the store's hosts."""
+
+    hosts: Hosts
 
 
 class Conditions(Mail, frozen=True):

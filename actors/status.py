@@ -23,6 +23,8 @@ class StatusBoard:
         self._asked_store_at: float | None = None
         self.feed = Feed()
         """The host's events."""
+        self.watched_since = 0.0
+        """When the feed last went from no readers to one, by the wall clock."""
         self._lock = threading.Lock()
         self._children: dict[str, tuple[ChildStatus, Any]] = {}
         self._problems: dict[str, str | None] = {}
@@ -55,6 +57,9 @@ class StatusBoard:
 
     def problem(self, topic: str) -> str | None:
         return self._problems.get(topic)
+
+    def reaches_the_store(self) -> bool:
+        return self.child("core") is not None and not self.problem("store")
 
     def child(self, name: str) -> Any:
         """The child, while it runs."""

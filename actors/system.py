@@ -16,7 +16,7 @@ from functools import partial
 from typing import Any
 
 from turnkeeper.actors.alarm import AlarmActor, Watch
-from turnkeeper.actors.cluster.actor import Cluster, Join, SharedCluster
+from turnkeeper.actors.cluster.actor import ClientCluster, Cluster, Join, SharedCluster
 from turnkeeper.actors.core.batcher import BatcherActor
 from turnkeeper.actors.core.thread import Rest
 from turnkeeper.actors.delivery import NewRun
@@ -59,14 +59,15 @@ class _RouterGroup:
         self, plan: Blueprint, dispatcher: Dispatcher, board: StatusBoard, runtime: Runtime | None, on_crash: OnCrash
     ) -> None:
         self._dispatcher, self._limits = dispatcher, plan.env.limits
-        bounded = self._limits.running_turns or self._limits.running_per_user
+        bounded = not plan.env.client and (self._limits.running_turns or self._limits.running_per_user)
         batcher = BatcherActor.start(dispatcher, board, on_crash)
         capacity = CapacityActor.start(dispatcher, self._limits, on_crash) if bounded else None
-        alarm = AlarmActor.start(dispatcher, batcher, plan.join is not None, on_crash)
-        self.cluster = cluster = (SharedCluster if plan.join else Cluster)(dispatcher, board, self._limits, plan.join)
+        alarm = None if plan.env.client else AlarmActor.start(dispatcher, batcher, plan.join is not None, on_crash)
+        kind = ClientCluster if plan.env.client else SharedCluster if plan.join else Cluster
+        self.cluster = cluster = kind(dispatcher, board, self._limits, plan.join)
         wiring = Wiring(dispatcher, batcher, capacity, alarm, cluster, board, plan.new_run, plan.results_owed)
         self.ref = RouterActor.start(wiring, Health(plan.env, runtime), board, plan.policy, on_crash)
-        self._others: list[Ref[Any]] = [batcher, alarm, *filter(None, [capacity])]
+        self._others: list[Ref[Any]] = [batcher, *filter(None, [alarm, capacity])]
         dispatcher.on_failure = on_crash
         try:
             cluster.start(self.ref, batcher, on_crash)
@@ -74,7 +75,8 @@ class _RouterGroup:
             self.close()
             raise
         board.watch(self.ref, batcher, cluster.ref)
-        alarm.tell(Watch(self.ref))
+        if alarm:
+            alarm.tell(Watch(self.ref))
 
     def memory(self) -> None:
         return None
@@ -169,7 +171,7 @@ class ActorSystem:
             start=start,
             is_unrecoverable=_is_unrecoverable,
             report=self.board.report,
-            mends=self._plan.env.auto_resume,
+            mends=self._plan.env.auto_resume or self._plan.env.client,
         )
         self._supervisors[name] = supervisor, dispatcher
         self._ask_supervisor(name, Open)

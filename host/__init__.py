@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from turnkeeper._engine.core import CoreKind
 from turnkeeper._services.results import OnResult
 from turnkeeper._services.services import AllowFollowUp
+from turnkeeper.client import AsyncClient
 from turnkeeper.events import AsyncEvents, Events
 from turnkeeper.host import AsyncHost
 from turnkeeper.inspector import Inspector, copy_store, restore_store
@@ -85,8 +86,9 @@ from turnkeeper.session import AsyncSession
 from turnkeeper.supervision.process import Diagnose, OnStderr
 
 if TYPE_CHECKING:  # the same classes, with each call spelled out for editors
-    from turnkeeper._blocking import Host, Session
+    from turnkeeper._blocking import Client, Host, Session
 else:
+    from turnkeeper.client import Client
     from turnkeeper.host import Host
     from turnkeeper.session import Session
 
@@ -96,6 +98,7 @@ __all__ = [
     "AllowFollowUp",
     "Answer",
     "Approval",
+    "AsyncClient",
     "AsyncEvents",
     "AsyncHost",
     "AsyncSession",
@@ -105,6 +108,7 @@ __all__ = [
     "CancelReason",
     "ChildState",
     "ChildStatus",
+    "Client",
     "Config",
     "Conflict",
     "CoreKind",

@@ -7,6 +7,7 @@ from datetime import datetime
 from datetime import timedelta
 from msgspec import UNSET
 from msgspec import UnsetType
+from turnkeeper.client import Client as _Client
 from turnkeeper.events import Events
 from turnkeeper.host import Host as _Host
 from turnkeeper.models.records import Answer
@@ -34,6 +35,72 @@ from turnkeeper.session import Session as _Session
 from typing import Any
 from typing import Literal
 import os
+
+class Client(_Client):
+    """Drives the sessions in `store` from any process, and runs no agent. It keeps working as hosts come and go.
+
+    A live host runs its work at once. Otherwise the work waits, and the next host treats it as a restored queue.
+
+    Args:
+        store: A SQLite path or a `postgresql://` URL, which a host of this release has opened before.
+
+    Raises:
+        StoreError: There is no store there, it needs an upgrade, or it cannot be reached.
+        Forbidden: The SQLite file is another user's.
+    """
+
+    def __init__(self, store: str | os.PathLike[str]) -> None:
+        ...
+
+    def session(self, id: str, principal: Principal = OWNER) -> Session:
+        """A handle on the session `id`, which acts as `principal`."""
+
+    def sessions(
+        self,
+        user: str | None = None,
+        order: SessionOrder = 'id',
+        after: str | SessionInfo | None = None,
+        limit: int = PAGE,
+    ) -> list[SessionInfo]:
+        """A page of the stored sessions. While you page, one that does not change appears exactly once.
+
+        Args:
+            user: Only this user's sessions.
+            order: `id`, or `recent` for the newest activity first.
+            after: The last `SessionInfo` of the page before, or its id.
+            limit: The most sessions to return.
+        """
+
+    def prune(
+        self,
+        *,
+        idle_for: float | timedelta | None = None,
+        user: str | None = None,
+        dry_run: bool = False,
+        progress: Callable[[SessionInfo], object] = lambda info: None,
+    ) -> int:
+        """Delete the sessions that match every filter and have no unfinished work, and return their number.
+
+        A SQLite file then shrinks.
+
+        Args:
+            idle_for: Only sessions with no activity for this many seconds.
+            user: Only this user's sessions.
+            dry_run: Count them, and delete nothing.
+            progress: Called with each session that is deleted, or would be.
+
+        Raises:
+            InvalidArgument: Neither filter was given.
+        """
+
+    def status(self) -> HostStatus:
+        """The health of the core and the sidecar, and a sentence for each problem."""
+
+    def events(self, heartbeat: float | None = None) -> Events:
+        """As on a host. When a SQLite file's host comes or goes, a `snapshot` event says to list the sessions again."""
+
+    def close(self) -> None:
+        """Refuse new calls, and end this client's waits and events. Its work stays, and no turn is affected."""
 
 class Host(_Host):
     """Keeps the sessions in `store` and runs `agent` for their turns, on the caller's event loop.
@@ -84,7 +151,7 @@ class Host(_Host):
         """
 
     def status(self) -> HostStatus:
-        """The health of the core and the sidecar."""
+        """The health of the core and the sidecar, and a sentence for each problem."""
 
     def events(self, heartbeat: float | None = None) -> Events:
         """A `child` event when a child's state changes, and a `session` event when a session's summary does."""

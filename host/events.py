@@ -5,7 +5,7 @@ from collections import deque
 from concurrent.futures import Future
 from typing import Self, cast
 
-from turnkeeper._engine.engine import Engine
+from turnkeeper._engine.backend import Backend
 from turnkeeper._engine.waiting import Caller, finish
 from turnkeeper.actors.mail import Call
 from turnkeeper.actors.session.feed import Feed, Published
@@ -23,18 +23,8 @@ class AsyncEvents(ABC):
     It is also a context manager, which closes it.
     """
 
-    def __init__(self, engine: Engine, caller: Caller, heartbeat: float | None) -> None:
-        engine.check_open()
-        if heartbeat is not None:
-            check_seconds("heartbeat", heartbeat, positive=True)
-        self._engine = engine
-        self._caller = caller
-        self._heartbeat = heartbeat
-        self._feed: Feed | None = None
-        self._position: int | None = None
-        self._ready: deque[tuple[Published, str]] = deque()
-        self._waiting: Reply | None = None
-        self._closed = False
+    _waiting: Reply | None = None
+    _closed = False
 
     def __aiter__(self) -> Self:
         return self
@@ -51,20 +41,43 @@ class AsyncEvents(ABC):
     async def __aexit__(self, *_: object) -> None:
         self.close()
 
+    @abstractmethod
     def close(self) -> None:
         """End the iteration, from any thread, even while a reader waits."""
+
+    async def aclose(self) -> None:
+        """The same as `close`, for `contextlib.aclosing`. Only `AsyncEvents` has it."""
+        self.close()
+
+    @abstractmethod
+    def _fetched(self) -> Event | None:
+        """The next event, if it has already been fetched."""
+
+    @abstractmethod
+    async def _next(self) -> Event | None:
+        """`None` once it has ended."""
+
+
+class _FeedEvents(AsyncEvents):
+    def __init__(self, engine: Backend, caller: Caller, heartbeat: float | None) -> None:
+        engine.check_open()
+        if heartbeat is not None:
+            check_seconds("heartbeat", heartbeat, positive=True)
+        self._engine = engine
+        self._caller = caller
+        self._heartbeat = heartbeat
+        self._feed: Feed | None = None
+        self._position: int | None = None
+        self._ready: deque[tuple[Published, str]] = deque()
+
+    def close(self) -> None:
         self._closed = True
         self._leave()
         if waiting := self._waiting:
             waiting(None)
 
     def _fetched(self) -> Event | None:
-        """The next event, if it has already been fetched."""
         return Published.event(*self._ready.popleft()) if self._ready and not self._closed else None
-
-    async def aclose(self) -> None:
-        """The same as `close`, for `contextlib.aclosing`. Only `AsyncEvents` has it."""
-        self.close()
 
     async def _next(self) -> Event | None:
         if self._engine.inherited:
@@ -108,8 +121,8 @@ class AsyncEvents(ABC):
         """Join a feed, after falling behind or at the beginning."""
 
 
-class SessionEvents(AsyncEvents):
-    def __init__(self, engine: Engine, caller: Caller, heartbeat: float | None, session_id: str, watch: Watch) -> None:
+class SessionEvents(_FeedEvents):
+    def __init__(self, engine: Backend, caller: Caller, heartbeat: float | None, session_id: str, watch: Watch) -> None:
         super().__init__(engine, caller, heartbeat)
         self._session_id = session_id
         self._principal = watch.principal
@@ -140,10 +153,13 @@ class SessionEvents(AsyncEvents):
         self._join(view.feed, view.position)
 
 
-class HostEvents(AsyncEvents):
-    def __init__(self, engine: Engine, caller: Caller, heartbeat: float | None) -> None:
+class HostEvents(_FeedEvents):
+    def __init__(self, engine: Backend, caller: Caller, heartbeat: float | None, *, afresh: bool = False) -> None:
         super().__init__(engine, caller, heartbeat)
-        self._join(caller.system.board.feed, caller.system.board.feed.position)
+        board = caller.system.board
+        if not board.feed.readers:
+            board.watched_since = caller.system.dispatcher.now()
+        self._join(board.feed, None if afresh else board.feed.position)
 
     async def _start_afresh(self) -> None:
         self._engine.check_open()

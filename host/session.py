@@ -1,14 +1,15 @@
 """Handles on one session. `AsyncSession` defines every call, and `Session` blocks on the same ones."""
 
 import os
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from contextlib import nullcontext
 from datetime import datetime
-from typing import Any, Literal, cast
+from typing import Any, Literal, TypeVar, cast
 
 from msgspec import UNSET, UnsetType
 
 from turnkeeper._engine import transfer
-from turnkeeper._engine.engine import Engine
+from turnkeeper._engine.backend import Backend
 from turnkeeper._engine.waiting import Caller, blocking
 from turnkeeper.events import AsyncEvents, Events, SessionEvents
 from turnkeeper.models.checks import (
@@ -40,6 +41,7 @@ from turnkeeper.models.records import (
     QueueAction,
     Request,
     Result,
+    Role,
     SessionInfo,
     Settings,
     Trace,
@@ -50,12 +52,27 @@ from turnkeeper.models.rows import SessionRow
 from turnkeeper.models.rules.permissions import authorize
 from turnkeeper.models.snapshot import PAGE, Snapshot
 from turnkeeper.runtime import telemetry
+from turnkeeper.runtime.launch.config import check_provider
+
+M = TypeVar("M", bound=Callable[..., Any])
+
+
+def needs(role: Role) -> Callable[[M], M]:
+    """Note the least role for a call, for those who describe it. The rules are what enforce it."""
+
+    def note(method: M) -> M:
+        vars(method)["needs"] = role
+        return method
+
+    return note
 
 
 class AsyncSession:
     """A cheap handle on one session, for one principal. The session is stored on its first write."""
 
-    def __init__(self, engine: Engine, caller: Caller, id: str, principal: Principal) -> None:
+    _traceparent: str | None = None  # of the span that a client has made for its submit
+
+    def __init__(self, engine: Backend, caller: Caller, id: str, principal: Principal) -> None:
         check_principal(principal)
         self.id = check_id("the session's id", id)
         self.principal = principal
@@ -65,6 +82,7 @@ class AsyncSession:
     def __repr__(self) -> str:
         return f"<session {self.id!r} as {self.principal.id!r}>"
 
+    @needs("controller")
     async def submit(
         self,
         draft: str | Draft,
@@ -95,19 +113,20 @@ class AsyncSession:
             OutcomeUnknown: It may be stored. Submit again with `id=error.message_id`.
         """
         check_choice("when_busy", when_busy, WhenBusy)
-        checked = check_draft(draft, self._engine.limits.draft_bytes)
+        checked = check_draft(draft, self._engine.profile.limits.draft_bytes)
         id = None if id is None else check_id("id", id)
         replacing = None if replacing is None else check_id("replacing", replacing)
         if replacing is not None and (delay is not None or at is not None):
             raise InvalidArgument("a message that replaces another cannot be scheduled")
         timing = {"delay": delay, "at": check_timing(delay, at, debounce, when_busy), "debounce": debounce}
-        with telemetry.sending(self.id) as span:
-            more = {"replacing": replacing, "traceparent": telemetry.traceparent_of(span)}
+        with nullcontext() if self._traceparent else telemetry.sending(self.id) as span:
+            more = {"replacing": replacing, "traceparent": self._traceparent or telemetry.traceparent_of(span)}
             command = commands.submit(self.principal, checked, id, when_busy, **timing, **more)
             if span:
                 span.set_attribute("messaging.message.id", command.id)
             return await self._ask(command)
 
+    @needs("controller")
     async def send_now(self, id: str) -> Message:
         """Promote a queued message, so that it joins the running turn or else goes next. This is one-way.
 
@@ -120,6 +139,7 @@ class AsyncSession:
         """
         return await self._ask(commands.SendNow(self.principal, check_id("id", id)))
 
+    @needs("controller")
     async def move(self, id: str, direction: Literal["up", "down"]) -> bool:
         """Swap a queued message with its neighbour. `False` if it has none, or is promoted or no longer queued.
 
@@ -130,6 +150,7 @@ class AsyncSession:
         check_choice("direction", direction, commands.Direction)
         return await self._ask(commands.Move(self.principal, check_id("id", id), direction))
 
+    @needs("controller")
     async def edit(self, id: str, draft: str | Draft, *, revision: int | None = None) -> Message:
         """Change your own queued message in place.
 
@@ -145,7 +166,7 @@ class AsyncSession:
         """
         if revision is not None:
             check_count("revision", revision)
-        limit = self._engine.limits.draft_bytes
+        limit = self._engine.profile.limits.draft_bytes
         if isinstance(draft, str):  # whether it may be empty depends on the attachments that it joins
             check_size("the draft", text_size("the draft's text", draft), limit, "draft_bytes")
             draft = str.__str__(draft)
@@ -153,6 +174,7 @@ class AsyncSession:
             draft = check_draft(draft, limit)
         return await self._ask(commands.Edit(self.principal, check_id("id", id), draft, revision))
 
+    @needs("controller")
     async def cancel(self, id: str) -> Message:
         """Take a queued message back, with its draft. If this returns, no agent ever sees it.
 
@@ -165,6 +187,7 @@ class AsyncSession:
         """
         return await self._ask(commands.Cancel(self.principal, check_id("id", id)))
 
+    @needs("controller")
     async def stop(self, *, queue: QueueAction = "run", turn_id: str | None = None) -> list[Message]:
         """End the open turn after its current step, and return the messages that this cancelled.
 
@@ -174,6 +197,7 @@ class AsyncSession:
         """
         return await self._stop_turn(False, queue, turn_id)
 
+    @needs("controller")
     async def abort(self, *, queue: QueueAction = "run", turn_id: str | None = None) -> list[Message]:
         """Cancel the agent now, and return the messages that this cancelled.
 
@@ -186,14 +210,17 @@ class AsyncSession:
         """
         return await self._stop_turn(True, queue, turn_id)
 
+    @needs("controller")
     async def pause(self) -> None:
         """Start no turn until `resume`. A running turn goes on."""
         await self._ask(commands.Pause(self.principal))
 
+    @needs("controller")
     async def resume(self) -> None:
         """Lift every hold that a caller can lift."""
         await self._ask(commands.Resume(self.principal))
 
+    @needs("controller")
     async def retry(self, turn_id: str) -> TurnInfo:
         """Answer the latest turn's input again, if that turn did not complete. Calling this twice opens one turn.
 
@@ -208,6 +235,7 @@ class AsyncSession:
         """
         return await self._ask(commands.Retry(self.principal, check_id("turn_id", turn_id)))
 
+    @needs("controller")
     async def regenerate(self, turn_id: str) -> TurnInfo:
         """Supersede all that a turn and later ones produced, except that turn's input, and answer it again.
 
@@ -224,6 +252,7 @@ class AsyncSession:
         """
         return await self._ask(commands.Regenerate(self.principal, check_id("turn_id", turn_id)))
 
+    @needs("controller")
     async def rewind(self, entry_id: str) -> None:
         """Supersede a user entry and all after it, so that the history is what it was before that message.
 
@@ -238,6 +267,7 @@ class AsyncSession:
         """
         await self._ask(commands.Rewind(self.principal, check_id("entry_id", entry_id)))
 
+    @needs("viewer")
     async def message(self, id: str) -> Message:
         """The message as it now stands.
 
@@ -249,6 +279,7 @@ class AsyncSession:
         """
         return await self._ask(operations.ReadMessage(self.id, check_id("id", id)))
 
+    @needs("viewer")
     async def trace(self, id: str) -> Trace:
         """The message's stored proofs, with their times.
 
@@ -260,6 +291,7 @@ class AsyncSession:
         """
         return await self._ask(operations.ReadTrace(self.id, check_id("id", id)))
 
+    @needs("viewer")
     async def wait(self, id: str, timeout: float | None = None) -> Result:
         """Wait until the message is cancelled, or the turn that answers it has ended.
 
@@ -275,7 +307,7 @@ class AsyncSession:
             NotFound: The session has no such message.
         """
         id = check_id("id", id)
-        clock, deadline = self._engine.system.dispatcher.clock, None
+        clock, deadline = self._caller.system.dispatcher.clock, None
         if timeout is not None:
             check_seconds("timeout", timeout)
             deadline = clock() + timeout
@@ -285,14 +317,17 @@ class AsyncSession:
                 return result
             timeout = None if deadline is None else max(0.0, deadline - clock())
 
+    @needs("viewer")
     async def snapshot(self) -> Snapshot:
         """All that a client shows, at one moment."""
         return cast(Snapshot, (await self._ask(commands.Watch(self.principal))).snapshot)
 
+    @needs("viewer")
     async def info(self) -> SessionInfo:
         """The session's line in a list of sessions. Its `created_at` is `None` if it is not stored."""
         return (await self._ask(operations.FindSession(self.id)) or SessionRow(self.id, "")).info()
 
+    @needs("viewer")
     async def transcript(
         self, *, before: str | Entry | None = None, limit: int = PAGE, superseded: bool = False
     ) -> list[Entry]:
@@ -319,6 +354,7 @@ class AsyncSession:
             check_type("after", after, str)
         return SessionEvents(self._engine, self._caller, heartbeat, self.id, commands.Watch(self.principal, after))
 
+    @needs("approver")
     async def answer(
         self,
         request_id: str,
@@ -342,7 +378,7 @@ class AsyncSession:
             Forbidden: You lack the role, or the session is now in plan mode.
             NotFound: The session has no such request.
         """
-        limit = self._engine.limits.entry_bytes
+        limit = self._engine.profile.limits.entry_bytes
         size = json_size("the answer", answer, limit) + text_size("reason", "" if reason is None else reason)
         check_size("the answer", size, limit, "entry_bytes")
         check_type("remember", remember, bool)
@@ -351,6 +387,7 @@ class AsyncSession:
         id, reason = check_id("request_id", request_id), str.__str__(reason) if reason and reason.strip() else None
         return await self._ask(commands.AnswerRequest(self.principal, id, frozen(answer), permission, remember, reason))
 
+    @needs("owner")
     async def configure(
         self,
         *,
@@ -387,9 +424,11 @@ class AsyncSession:
         given |= {"title": title, "user": user, "metadata": metadata}
         changes = {name: check_setting(name, value) for name, value in given.items() if value is not UNSET}
         authorize(self.principal, commands.Configure.needs)  # before an error could list the host's providers
-        self._engine.services.check_settings(changes)
+        if isinstance(provider, str) and (providers := self._engine.profile.providers):
+            check_provider(provider, providers)
         return await self._ask(commands.Configure(self.principal, changes))
 
+    @needs("controller")
     async def compact(self) -> TurnInfo:
         """Open a `compact` turn. Its summary starts the history from then on.
 
@@ -398,6 +437,7 @@ class AsyncSession:
         """
         return await self._ask(commands.Compact(self.principal))
 
+    @needs("controller")
     async def fork(self, new_id: str, *, before: str | Entry | None = None) -> SessionInfo:
         """Copy the settings and the transcript into a new session, which appears whole or not at all.
 
@@ -416,11 +456,13 @@ class AsyncSession:
         new_id, before = check_id("new_id", new_id), _entry_id("before", before)
         return await transfer.fork(self._caller, self.id, new_id, before, self.principal)
 
+    @needs("viewer")
     async def export(self) -> dict[str, Any]:
         """All that the session stored, as JSON: its settings, entries, messages, turns and requests."""
         self._engine.check_open()
         return await transfer.export(self._caller, self.id)
 
+    @needs("owner")
     async def import_transcript(self, entries: Sequence[Entry | Mapping[str, Any]] | Mapping[str, Any]) -> None:
         """Fill an empty session with entries, all or none, and run nothing.
 
@@ -434,9 +476,10 @@ class AsyncSession:
         """
         self._engine.check_open()
         authorize(self.principal, "owner")
-        pages = checked_pages(entries, self.principal, self._engine.limits)
+        pages = checked_pages(entries, self.principal, self._engine.profile.limits)
         await transfer.fill(self._caller, self.id, transfer.paged(pages), None, self.principal)
 
+    @needs("owner")
     async def delete(self) -> None:
         """Remove all that the session stored, cancelling its agent.
 

@@ -104,6 +104,10 @@ class StoreUnusable(StoreError):
     """A `StoreError` that trying again cannot cure: the store is damaged, foreign or too new."""
 
 
+class HostPresent(StoreError):
+    """A client cannot write to a SQLite file, because a host has it. No caller sees this: the host is asked."""
+
+
 class StoreAway(TurnkeeperError):
     """The connection to the store was lost. No caller sees this: the operation is sent again."""
 

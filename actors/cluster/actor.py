@@ -4,20 +4,23 @@ Whatever a host knows of the others comes through the store. On SQLite the only 
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import count
+from typing import Any
 
+from turnkeeper.actors.cluster.changes import Changes
 from turnkeeper.actors.cluster.relay import SharedReplyStream
 from turnkeeper.actors.mail import Answered, Call, ChildChanged, Conditions, Job, Standing
 from turnkeeper.actors.session.reply_stream import ReplyStream
 from turnkeeper.actors.status import StatusBoard
+from turnkeeper.models.hosts import CLIENT, hosts_behind, is_unclaimed
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.log import log_warning
 from turnkeeper.models.messages import Reply
 from turnkeeper.models.messages.commands import Refresh
 from turnkeeper.models.messages.notices import Committed, Notice, Presence, PresenceListener, Streamed
-from turnkeeper.models.messages.operations import ListCommits, ListOrphans, Loaded
+from turnkeeper.models.messages.operations import ListActive, ListCommits, ListOrphans, Loaded
 from turnkeeper.models.rules import State
 from turnkeeper.models.rules.state import Orphaned
 from turnkeeper.supervision.actor import Actor, Mail, OnCrash, Ref
@@ -67,6 +70,7 @@ class Cluster:
     shared = False
     """Whether a state in memory may be out of date. If so, only a commit or a read confirms an answer."""
     ref: Ref[ClusterMail]
+    _epoch_prefix = ""
 
     def __init__(self, dispatcher: Dispatcher, board: StatusBoard, limits: Limits, join: Join | None) -> None:
         self._dispatcher, self._board, self._limits, self._join = dispatcher, board, limits, join
@@ -74,7 +78,7 @@ class Cluster:
 
     def start(self, router: Ref[Call | Standing], batcher: Ref[Job], on_crash: OnCrash) -> None:
         """Return once the host is registered."""
-        epoch, self._presence = new_id(), self._join(self) if self._join else None
+        epoch, self._presence = self._epoch_prefix + new_id(), self._join(self) if self._join else None
         self.ref = ClusterActor.start(
             self._dispatcher, epoch, router, batcher, self._presence, self._board, self._limits, on_crash
         )
@@ -99,14 +103,24 @@ class Cluster:
         """For as long as `session` lives, have it refreshed whenever another host commits after `commit_id`."""
 
     @staticmethod
-    def orphaned(before: State | None, state: State, loaded: Loaded, conditions: Conditions) -> Orphaned | None:
+    def orphaned(
+        before: State | None, state: State, loaded: Loaded, conditions: Conditions, now: float
+    ) -> Orphaned | None:
         """Whether a state that was just read has work that nobody is doing, and that this host should recover."""
         owner, turn, env = state.session.owner, state.running(), conditions.env
         if owner == env.epoch:
             if before is None or before.orphaned:
                 return "rebuilt"
             return "rebuilt" if turn and not (before.session.owner == owner and before.running(turn.run)) else None
-        return None if owner is None or loaded.owner_alive or env.closing or not conditions.leased else "restarted"
+        if owner is None or env.closing or not conditions.leased:
+            return None
+        if not is_unclaimed(owner):
+            return None if env.client or loaded.owner_alive else "restarted"
+        if state.session.filling:  # a client is at it until its deadline, or until a host takes its file
+            return None if env.shared and now < (state.session.wake_at or 0) else "restarted"
+        if env.epoch in hosts_behind(owner):
+            return "rebuilt"
+        return None if env.client or (loaded.owner_alive and not env.auto_resume) else "restarted"
 
     # A `PresenceListener`, called on the presence's thread.
 
@@ -135,6 +149,10 @@ class SharedCluster(Cluster):
         self.ref.tell(_Follow(session_id, session, commit_id))
 
 
+class ClientCluster(SharedCluster):
+    _epoch_prefix = CLIENT
+
+
 class ClusterActor(Actor[ClusterMail]):
     """Notifications only make things quick. Each renewal of the lease also polls, so none is needed."""
 
@@ -151,6 +169,9 @@ class ClusterActor(Actor[ClusterMail]):
     ) -> None:
         super().__init__(dispatcher, on_crash)
         self._router, self._batcher, self._presence, self._host_feed = router, batcher, presence, board.feed
+        self._board, self._changes = board, Changes()
+        self._is_client = epoch.startswith(CLIENT)
+        self._polls = 0  # how many of the last poll's questions are still out
         self._margin = FENCE_MARGIN * limits.lease
         self._standing = Standing(epoch, leased=presence is None)
         self._followed: dict[str, _Follow] = {}
@@ -184,10 +205,19 @@ class ClusterActor(Actor[ClusterMail]):
                 self._look_for_orphans(done)
             case Answered(ListOrphans(), orphans):
                 self._adopt(orphans, self._asked.popleft())
-            case Answered(ListCommits(ids), dict(commits)):
-                for id in ids:
-                    if (followed := self._followed.get(id)) and followed.commit_id != commits.get(id, ""):
-                        self._hear(Committed(id, commits.get(id, "")))
+            case Answered(question, found):
+                self._polls -= 1
+                for commit in self._commits_in(question, found):
+                    if not ((known := self._followed.get(commit.session_id)) and known.commit_id == commit.commit_id):
+                        self._hear(commit)
+
+    def _commits_in(self, question: object, found: Any) -> Iterable[Committed]:
+        if isinstance(found, Exception):
+            return ()
+        if isinstance(question, ListActive):
+            return self._changes.news(question, found)
+        assert isinstance(question, ListCommits)
+        return (Committed(id, found.get(id, "")) for id in question.ids if id in self._followed)
 
     def _stand(self, epoch: str, *, leased: bool) -> None:
         self._standing = Standing(epoch, leased)
@@ -195,7 +225,7 @@ class ClusterActor(Actor[ClusterMail]):
 
     def _begin_epoch(self) -> None:
         """Disown all unfinished work, so that it is recovered as after a crash."""
-        self._stand(new_id(), leased=self._presence is None)
+        self._stand(CLIENT * self._is_client + new_id(), leased=self._presence is None)
         if self._presence:
             self._presence.become(self._standing.epoch)
 
@@ -209,10 +239,16 @@ class ClusterActor(Actor[ClusterMail]):
             self._stand(self._standing.epoch, leased=True)
             for id in self._followed:
                 self._router.tell(Call(id, Refresh()))
-        if not self._asked:  # or the store is slow or away, and one poll is enough
+        if not (self._asked or self._polls):  # or the store is slow or away, and one poll is enough
             self._look_for_orphans()
             if self._followed:
-                self._batcher.tell(Job(ListCommits(tuple(self._followed)), self.ref))
+                self._poll(ListCommits(tuple(self._followed)))
+            if self._host_feed.readers:
+                self._poll(self._changes.question(self._board.watched_since, self.dispatcher.now()))
+
+    def _poll(self, question: ListCommits | ListActive) -> None:
+        self._polls += 1
+        self._batcher.tell(Job(question, self.ref))
 
     def _hear(self, notice: Notice) -> None:
         if isinstance(notice, Streamed):
@@ -222,10 +258,13 @@ class ClusterActor(Actor[ClusterMail]):
             self._look_for_orphans()
         elif not notice.commit_id.startswith(f"{self._standing.epoch}."):
             followed = self._followed.get(notice.session_id)
-            if (followed and followed.session.is_alive()) or self._host_feed.readers:
+            may_be_work = notice.commit_id.startswith(CLIENT) and not self._is_client
+            if (followed and followed.session.is_alive()) or self._host_feed.readers or may_be_work:
                 self._router.tell(Call(notice.session_id, Refresh()))
 
     def _look_for_orphans(self, done: Reply | None = None) -> None:
+        if self._is_client:
+            return
         self._asked.append(done)
         self._batcher.tell(Job(ListOrphans(), self.ref))
 

@@ -13,13 +13,14 @@ from msgspec import Raw
 
 from turnkeeper.actors.core.thread import Core
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError
-from turnkeeper.models.limits import Limits
+from turnkeeper.models.hosts import Profile
 from turnkeeper.models.log import log_warning
 from turnkeeper.models.messages import Reply, answer_type
 from turnkeeper.models.messages.operations import OPERATIONS, Operation
 from turnkeeper.models.store.batch import run_batch
 from turnkeeper.models.store.connection import Connection
 from turnkeeper.models.store.location import Location, locate
+from turnkeeper.models.store.profile import connect_as_host
 from turnkeeper.runtime.rpc.child import Hello, HostConnection, python_command
 from turnkeeper.runtime.rpc.connection import PROTOCOL, Fault, decode, encode
 from turnkeeper.runtime.rpc.parent import ChildConnection
@@ -36,6 +37,7 @@ _ANY_OPERATION = reduce(or_, OPERATIONS)
 
 class CoreHello(Hello, kw_only=True):
     address: str
+    profile: Profile
 
 
 class Outcome(msgspec.Struct, array_like=True):
@@ -45,16 +47,16 @@ class Outcome(msgspec.Struct, array_like=True):
 
 class CoreProcess(Core):
     def __init__(
-        self, location: Location, limits: Limits, hidden: frozenset[str], dispatcher: Dispatcher, on_crash: OnCrash
+        self, location: Location, profile: Profile, hidden: frozenset[str], dispatcher: Dispatcher, on_crash: OnCrash
     ) -> None:
         program = Program(
             "the core",
             python_command(__name__),
             {name: value for name, value in os.environ.items() if name not in hidden},
             on_stderr=log_warning,  # what the store logs, such as a damaged row
-            heartbeat_timeout=max(1.0, limits.call_timeout / 2),  # so that its successor can still answer in time
+            heartbeat_timeout=max(1.0, profile.limits.call_timeout / 2),  # so its successor can answer in time
         )
-        hello = CoreHello(protocol=PROTOCOL, address=location.address)
+        hello = CoreHello(protocol=PROTOCOL, address=location.address, profile=profile)
         self._child = _RemoteStore(program, hello, {}, on_crash, start_timeout=START_TIMEOUT, grace=CLOSE_GRACE)
         self.pid = self._child.pid
         super().__init__(self._child, dispatcher, on_crash)
@@ -119,7 +121,8 @@ def main() -> None:
     methods: dict[str, Any] = {"batch": _run, "rest": lambda connection, _: connection.rest()}
     handlers = {name: partial(lambda *call: work.put(call), method) for name, method in methods.items()}
     host = HostConnection(handlers, lambda: work.put(None))
-    with closing(host.handshake(CoreHello, lambda hello: locate(hello.address).connect())) as connection:
+    connection = host.handshake(CoreHello, lambda hello: connect_as_host(locate(hello.address), hello.profile))
+    with closing(connection):
         for method, params, reply in iter(work.get, None):
             assert reply
             try:

@@ -39,9 +39,9 @@ class Rest(Mail, frozen=True):
 
 
 class CoreActor(Actor[Batch | Rest]):
-    def __init__(self, dispatcher: Dispatcher, store: Store, on_crash: OnCrash) -> None:
+    def __init__(self, dispatcher: Dispatcher, store: Store, on_crash: OnCrash, rest_after: float) -> None:
         super().__init__(dispatcher, on_crash)
-        self._store = store
+        self._store, self._rest_after = store, rest_after
         self._rest_timer = Timer()
         self._exiting = False
 
@@ -54,7 +54,7 @@ class CoreActor(Actor[Batch | Rest]):
             self._exiting |= message.exiting
             rested = self._store.rest()
         if not (rested or self._rest_timer.task):
-            self._rest_timer = self.later(REST_AFTER, Rest())
+            self._rest_timer = self.later(self._rest_after, Rest())
 
     def on_stop(self) -> None:
         self._store.close()
@@ -65,13 +65,13 @@ class Core:
 
     pid: int | None = None
 
-    def __init__(self, store: Store, dispatcher: Dispatcher, on_crash: OnCrash) -> None:
+    def __init__(self, store: Store, dispatcher: Dispatcher, on_crash: OnCrash, rest_after: float = REST_AFTER) -> None:
         try:
             self._dispatcher = dispatcher.start()
         except BaseException:
             store.close()
             raise
-        self.ref = CoreActor.start(dispatcher, store, on_crash)
+        self.ref = CoreActor.start(dispatcher, store, on_crash, rest_after)
 
     def memory(self) -> int | None:
         return None

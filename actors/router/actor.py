@@ -49,7 +49,7 @@ class _Mend(Mail, frozen=True):
 
 
 _FromSessions = mail.Idle | mail.Busy | mail.SessionCrashed
-_News = mail.ChildChanged | mail.Standing | mail.Answered
+_News = mail.ChildChanged | mail.Standing | mail.HostsChanged | mail.Answered
 _Timers = ExpireCalls | TimeOut | _Sweep | _Mend
 RouterMail = Call | Withdraw | Close | Drain | mail.KillSession | _FromSessions | _News | _Timers
 
@@ -98,7 +98,7 @@ class RouterActor(Actor[RouterMail]):
                 self._route(Call(id, Tick()))
             case mail.KillSession(id) if id in self._sessions:
                 self._sessions[id].tell(message)
-            case mail.ChildChanged() | mail.Standing():
+            case mail.ChildChanged() | mail.Standing() | mail.HostsChanged():
                 self._health.hear(message)
                 if failure := self._health.failures.get("core"):
                     self._drop_sessions(Unavailable(failure))

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from turnkeeper.actors.mail import ChildChanged, Conditions, Runtime, Standing
+from turnkeeper.actors.mail import ChildChanged, Conditions, HostsChanged, Runtime, Standing
 from turnkeeper.actors.status import trouble
 from turnkeeper.models.rules import Environment
 
@@ -19,7 +19,10 @@ class Health:
         self._runtime = runtime
         self._outages: dict[str, str] = {}
 
-    def hear(self, news: ChildChanged | Standing) -> None:
+    def hear(self, news: ChildChanged | Standing | HostsChanged) -> None:
+        if isinstance(news, HostsChanged):
+            self.env = replace(self.env.following(news.hosts.last), living_hosts=news.hosts.living)
+            return
         if isinstance(news, Standing):
             self.env = replace(self.env, epoch=news.epoch)
             self._outages["lease"] = "" if news.leased else "the host lost its lease on the store"

@@ -17,7 +17,7 @@ from turnkeeper.actors.session.observer import Observer
 from turnkeeper.actors.session.subscribers import Subscribers
 from turnkeeper.actors.session.waiters import Waiters
 from turnkeeper.actors.status import StatusBoard
-from turnkeeper.models.errors import StoreError, TurnkeeperError, Unavailable, describe
+from turnkeeper.models.errors import HostPresent, StoreError, TurnkeeperError, Unavailable, describe
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.messages import T
 from turnkeeper.models.messages.commands import Checkpoint, Erase, Refresh, StopTurn, Tick, Wait, Watch
@@ -42,7 +42,8 @@ class Wiring:
     dispatcher: Dispatcher
     batcher: Ref[Job]
     capacity: Ref[AskForSlot | SlotUse] | None
-    alarm: Ref[WakeAt]
+    alarm: Ref[WakeAt] | None
+    """A client has none, and leaves deadlines to a host."""
     cluster: Cluster
     board: StatusBoard
     new_run: NewRun
@@ -200,7 +201,7 @@ class SessionActor(Actor[SessionMail]):
 
     def _abort_at_once(self, call: Call, command: StopTurn) -> None:
         """The agent is cancelled without waiting for the store, which may be slow or away."""
-        turn = self._state.running() if self._state else None
+        turn = self._state.running() if self._state and not self._env.client else None
         if turn and command.turn_id in (None, turn.id) and has_role(command.principal, command.needs):
             call.cancelled_agent = True
             self._delivery.tell(AbortRun(turn.run))
@@ -308,7 +309,7 @@ class SessionActor(Actor[SessionMail]):
         before = self._state
         loaded = await self._ask_store(Load(self.id, before.known() if before else None))
         state = before if before and loaded.rows is None else State.of(loaded, SessionRow(self.id, new_id()))
-        state.orphaned = self._wiring.cluster.orphaned(before, state, loaded, self._conditions)
+        state.orphaned = self._wiring.cluster.orphaned(before, state, loaded, self._conditions, self.dispatcher.now())
         self._state, self._stale, self._read_for = state, False, call
         if state is not before:
             if before:
@@ -336,7 +337,8 @@ class SessionActor(Actor[SessionMail]):
 
     def _refused(self, call: Call, error: StoreError) -> None:
         self._note_slot_use()
-        self._subscribers.show_fault(error)
+        if not isinstance(error, HostPresent):
+            self._subscribers.show_fault(error)
         if call.expires:
             call.abandon(error.with_traceback(None))
         else:
@@ -381,18 +383,18 @@ class SessionActor(Actor[SessionMail]):
             self._deliver(state, has_slot=self._working or not (turn and before.running(turn.run)))
         elif state.requests is not before.requests:
             self._deliver(state, has_slot=self._working)
-        if session.wake_at != before.session.wake_at and session.wake_at is not None:
+        if session.wake_at != before.session.wake_at and session.wake_at is not None and self._wiring.alarm:
             self._wiring.alarm.tell(WakeAt(session.wake_at))
         self._waiters.fail_if_stalled(state, self._env)
         if self._wiring.capacity:
             self._note_slot_use()
         if session.turns_reported < session.turns_ended and (
-            before.orphaned or state.last_turn is not before.last_turn
+            before.orphaned or state.last_turn is not before.last_turn or session.owner != before.session.owner
         ):
             self._wiring.results_owed(self.id)
         if session.restart_held and not before.session.restart_held:
             self._line += self._waiters.unpark_waits()  # one that began before a takeover lifts the hold too
-        deadline = state.deadline()
+        deadline = state.deadline() if self._wiring.alarm and not session.filling else None
         if deadline != self._deadline or (deadline and not self._deadline_timer.task):
             self._deadline_timer.cancel()
             self._deadline = deadline

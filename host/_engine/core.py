@@ -6,7 +6,7 @@ from turnkeeper._engine.seams import Seams
 from turnkeeper.actors.core.thread import Core, LocalStore
 from turnkeeper.actors.system import StartChild
 from turnkeeper.models.errors import InvalidArgument
-from turnkeeper.models.limits import Limits
+from turnkeeper.models.hosts import Profile
 from turnkeeper.runtime import sidecar_main
 
 if TYPE_CHECKING:
@@ -16,12 +16,13 @@ CoreKind = Literal["thread", "process"]
 
 
 def core_child(
-    kind: CoreKind, location: "Location", limits: Limits, hidden: frozenset[str], seams: Seams
+    kind: CoreKind, location: "Location", profile: Profile, hidden: frozenset[str], seams: Seams
 ) -> StartChild:
     """`hidden` names the environment variables that a child process must not inherit."""
     # These load peewee, which a sidecar does without.
     from turnkeeper.actors.core.process import CoreProcess
     from turnkeeper.models.store.batch import run_batch
+    from turnkeeper.models.store.profile import connect_as_host
 
     if sidecar_main.importing:
         raise InvalidArgument(
@@ -30,8 +31,10 @@ def core_child(
         )
     if kind == "thread":
         return lambda on_crash: Core(
-            LocalStore(location.connect(), seams.run_batch or run_batch), seams.dispatcher("core"), on_crash
+            LocalStore(connect_as_host(location, profile), seams.run_batch or run_batch),
+            seams.dispatcher("core"),
+            on_crash,
         )
     if location.address == ":memory:":
         raise InvalidArgument("a ':memory:' store would die with its core; give a file's path, or use core='thread'")
-    return lambda on_crash: CoreProcess(location, limits, hidden, seams.dispatcher("core"), on_crash)
+    return lambda on_crash: CoreProcess(location, profile, hidden, seams.dispatcher("core"), on_crash)

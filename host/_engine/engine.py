@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from turnkeeper._engine import seams
 from turnkeeper._engine.core import CoreKind, core_child
@@ -19,6 +19,7 @@ from turnkeeper.actors.sidecar import SidecarConnection
 from turnkeeper.actors.system import ActorSystem, Blueprint
 from turnkeeper.models.checks import check_choice, check_type
 from turnkeeper.models.errors import HostClosed, InvalidArgument, Unavailable, Unsupported
+from turnkeeper.models.hosts import Profile
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.limits import Limits, RestartPolicy
 from turnkeeper.models.log import load_logger, log_failure
@@ -32,6 +33,14 @@ from turnkeeper.runtime.turn import Agent
 
 if TYPE_CHECKING:
     from turnkeeper.models.store.location import Location, SharedLocation
+
+
+class Door(Protocol):
+    """Lets clients in. It is shut while the host still has the store, and closed once the actors have stopped."""
+
+    def shut(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Engine:
@@ -50,6 +59,7 @@ class Engine:
         restart: RestartPolicy,
         core: CoreKind,
         services: ServiceOptions,
+        open_door: "Callable[[Engine, ActorSystem, Location], Door | None]",
     ) -> None:
         from turnkeeper.models.store.location import locate  # loads peewee, which a sidecar does without
 
@@ -67,18 +77,14 @@ class Engine:
         self._agent = agent
         self._on_result = on_result
         self._policy = restart
-        self._core = core_child(core, self.location, limits, self.services.secret_variables(), seams.current)
+        defaults = self.services.default_provider, self.services.default_model
+        self.profile = Profile(limits, on_result is not None, *defaults, self.services.providers)
+        self._core = core_child(core, self.location, self.profile, self.services.secret_variables(), seams.current)
         self._seams = seams.current
         self.has_sidecar = isinstance(agent, Sidecar)
-        self._env = Environment(
-            new_id(),
-            limits,
-            auto_resume,
-            on_result is not None,
-            self.services.default_provider,
-            self.services.default_model,
-            self.location.shared,
-        )
+        self._env = Environment(new_id(), auto_resume=auto_resume, shared=self.location.shared).following(self.profile)
+        self._open_door = open_door
+        self._door: Door | None = None
         self._runner: Runner | None = None
         self._results: ResultPoster | None = None
         self._lifecycle = self._seams.dispatcher("lifecycle")
@@ -168,6 +174,7 @@ class Engine:
             raise
         try:
             self._start_children()
+            self._door = self._open_door(self, self.system, self.location)
             atexit.register(self._at_exit)
         except BaseException:
             self._stop()
@@ -175,6 +182,8 @@ class Engine:
 
     def _at_exit(self) -> None:
         if not self.inherited:
+            if self._door:
+                self._door.shut()
             self.system.rest()
 
     def _restart(self, child: str) -> ChildStatus:
@@ -220,7 +229,11 @@ class Engine:
 
     def _stop(self) -> None:
         self.system.begin_closing()
+        if self._door:
+            self._door.shut()
         self.system.stop(after_core=self.location.release)
+        if self._door:
+            self._door.close()
         parts: Sequence[Callable[[], Coroutine[Any, Any, None]]] = [
             self.services.close,
             *([self._runner.close] if self._runner else []),

@@ -115,9 +115,13 @@ async def paged(pages: Iterator[list[Entry]]) -> AsyncIterator[list[Entry]]:
         yield page
 
 
-async def prune(caller: Caller, idle_for: float | None, user: str | None, dry_run: bool, progress: Progress) -> int:
+def check_progress(progress: Progress) -> None:
     if not callable(progress) or iscoroutinefunction(progress):
         raise InvalidArgument("progress must be a plain function that takes a SessionInfo")
+
+
+async def prune(caller: Caller, idle_for: float | None, user: str | None, dry_run: bool, progress: Progress) -> int:
+    check_progress(progress)
     idle_since = END_OF_TIME if idle_for is None else caller.system.dispatcher.now() - idle_for
     count, query = 0, ops.ListSessions("", PRUNE_AT_ONCE, user, idle_since, finished_only=True)
     while page := await caller.read(query):

@@ -1,6 +1,6 @@
 """The one difference between `Host` and `AsyncHost`: how a caller waits.
 
-Every call is written once, as a coroutine over a `Caller`. A `ThreadCaller` blocks instead of
+Every call is written once, as a coroutine over a `Caller`. One with a `ThreadWaiter` blocks instead of
 suspending, so `blocking` can run the same coroutine to its end without an event loop.
 """
 
@@ -10,6 +10,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -25,11 +26,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Caller(ABC):
-    def __init__(self, system: ActorSystem, bridge: LoopBridge) -> None:
-        self.system = system
-        self._bridge = bridge
-
+class Waiter(ABC):
     @abstractmethod
     def promise(self) -> Reply:
         """Something to reply to from any thread. Only its first outcome counts."""
@@ -37,6 +34,62 @@ class Caller(ABC):
     @abstractmethod
     async def outcome(self, promise: Any, timeout: float | None = None) -> Any:
         """Return or raise what `promise` is given. `TimeoutError` if that takes longer than `timeout`."""
+
+    async def result(self, future: "Future[T]", timeout: float | None = None) -> T:
+        promise = self.promise()
+        future.add_done_callback(lambda done: promise(done.exception() or done.result()))
+        return cast(T, await self.outcome(promise, timeout))
+
+    async def sleep(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await self.outcome(self.promise(), seconds)
+
+
+class LoopWaiter(Waiter):
+    def __init__(self, bridge: LoopBridge | None = None) -> None:
+        self._bridge = bridge
+
+    def promise(self) -> LoopPromise:
+        loop = asyncio.get_running_loop()
+        return LoopPromise(self._bridge if self._bridge and loop is self._bridge.loop else LoopBridge(loop))
+
+    async def outcome(self, promise: LoopPromise, timeout: float | None = None) -> Any:
+        return await (promise.future if timeout is None else asyncio.wait_for(promise.future, timeout))
+
+
+class _ThreadPromise(SimpleQueue[Any]):
+    __slots__ = ()
+    __call__ = SimpleQueue.put
+
+
+class ThreadWaiter(Waiter):
+    def __init__(self, loop_thread: threading.Thread | None = None) -> None:
+        self._loop_thread = loop_thread
+
+    def promise(self) -> Reply:
+        if threading.current_thread() is self._loop_thread:
+            raise Unsupported(
+                "a blocking Host call from an agent or on_result would deadlock the host's event loop; "
+                "use the Turn, asyncio.to_thread, or AsyncHost"
+            )
+        return _ThreadPromise()
+
+    async def outcome(self, promise: _ThreadPromise, timeout: float | None = None) -> Any:
+        try:
+            outcome = promise.get(timeout=timeout)
+        except Empty:
+            raise TimeoutError from None
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome
+
+
+class Caller:
+    """Asks a system's actors, and waits for their answers as `waiter` does."""
+
+    def __init__(self, system: ActorSystem, waiter: Waiter) -> None:
+        self.system = system
+        self.promise, self.outcome, self.result = waiter.promise, waiter.outcome, waiter.result
 
     async def ask(
         self, session_id: str | None, command: Command[T], timeout: float | None = None, *, expires: bool = True
@@ -65,51 +118,16 @@ class Caller(ABC):
     def read(self, query: Query[T]) -> Coroutine[Any, Any, T]:
         return self.ask(None, query)
 
-    async def result(self, future: "Future[T]") -> T:
-        promise = self.promise()
-        future.add_done_callback(lambda done: promise(done.exception() or done.result()))
-        return cast(T, await self.outcome(promise))
-
 
 class LoopCaller(Caller):
-    def promise(self) -> LoopPromise:
-        loop = asyncio.get_running_loop()
-        return LoopPromise(self._bridge if loop is self._bridge.loop else LoopBridge(loop))
+    promise: Callable[[], LoopPromise]
 
-    async def outcome(self, promise: LoopPromise, timeout: float | None = None) -> Any:
-        return await (promise.future if timeout is None else asyncio.wait_for(promise.future, timeout))
-
-
-class _ThreadPromise(SimpleQueue[Any]):
-    __slots__ = ()
-    __call__ = SimpleQueue.put
-
-
-class ThreadCaller(Caller):
-    def __init__(self, system: ActorSystem, bridge: LoopBridge, loop_thread: threading.Thread) -> None:
-        super().__init__(system, bridge)
-        self._loop_thread = loop_thread
-
-    def promise(self) -> Reply:
-        if threading.current_thread() is self._loop_thread:
-            raise Unsupported(
-                "a blocking Host call from an agent or on_result would deadlock the host's event loop; "
-                "use the Turn, asyncio.to_thread, or AsyncHost"
-            )
-        return _ThreadPromise()
-
-    async def outcome(self, promise: _ThreadPromise, timeout: float | None = None) -> Any:
-        try:
-            outcome = promise.get(timeout=timeout)
-        except Empty:
-            raise TimeoutError from None
-        if isinstance(outcome, BaseException):
-            raise outcome
-        return outcome
+    def __init__(self, system: ActorSystem, bridge: LoopBridge) -> None:
+        super().__init__(system, LoopWaiter(bridge))
 
 
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:
-    """The result of a coroutine that waits only through a `ThreadCaller`."""
+    """The result of a coroutine that waits only through a `ThreadWaiter`."""
     try:
         coroutine.send(None)
     except StopIteration as returned:
@@ -125,6 +143,7 @@ def blocking(
 
     @functools.wraps(method)
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return finish(method(self._inner, *args, **kwargs))
+        result: T = finish(getattr(self._inner, method.__name__)(*args, **kwargs))
+        return result
 
     return call

@@ -16,7 +16,7 @@ from turnkeeper.models.json_values import encode
 from turnkeeper.models.launch import Launch
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.log import log_failure
-from turnkeeper.runtime.launch.config import Config, StrPath
+from turnkeeper.runtime.launch.config import Config, StrPath, usability
 from turnkeeper.runtime.launch.resolver import LaunchRequest, Resolution, Resolver, read_secret, resolve_launch
 from turnkeeper.runtime.launch.secrets import Secrets
 
@@ -41,9 +41,9 @@ class Launcher:
         """All that the host holds, or has lately given out. Safe on any thread."""
         return Secrets((*map(read_secret, self.variables), *self._issued.copy()))
 
-    def check_provider(self, name: str) -> None:
-        if self._resolver is resolve_launch and self.config.providers:
-            self.config.usable_provider(name)
+    def providers(self) -> dict[str, bool] | None:
+        """Whether each can be used, or `None` if any name will do."""
+        return usability(self.config) if self._resolver is resolve_launch and self.config.providers else None
 
     async def resolve(self, run: ServedRun, callbacks: Callbacks) -> None:
         """Give `run` its launch and its credentials."""

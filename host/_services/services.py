@@ -59,6 +59,7 @@ class Services:
         self._tasks: set[asyncio.Task[object]] = set()
         self.default_provider = self._launcher.config.default_provider
         self.default_model = self._launcher.config.model
+        self.providers = self._launcher.providers()
 
     def bind(self, caller: LoopCaller, bridge: LoopBridge) -> None:
         self._caller = caller
@@ -73,11 +74,6 @@ class Services:
     def redact(self, text: str) -> str:
         """An error, or what a child process wrote, without any secret that the host knows. Safe on any thread."""
         return self._launcher.secrets().redact_error(text)
-
-    def check_settings(self, changes: dict[str, Any]) -> None:
-        """Refuse a `configure` that could never be honoured."""
-        if provider := changes.get("provider"):
-            self._launcher.check_provider(provider)
 
     # For a `ServedRun`, on any thread
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from turnkeeper.models.hosts import Hosts
 from turnkeeper.models.messages import Command, T
 from turnkeeper.models.records import Entry, Message, Result, SessionInfo, Trace
 from turnkeeper.models.rows import DraftRow, MessageRow, RequestRow, Row, SessionRow, TurnRow
@@ -202,6 +203,21 @@ class ListCommits(Query[dict[str, str]], frozen=True):
     """The last commit of each of these sessions that is stored."""
 
     ids: tuple[str, ...]
+
+
+class ListActive(Query[dict[str, tuple[str, float, bool]]], frozen=True):
+    """The newest sessions that have unfinished work or were updated `since` then, and `also` these.
+
+    Each comes with its last commit, its `updated_at`, and whether it is one of the former.
+    """
+
+    since: float
+    limit: int
+    also: tuple[str, ...]
+
+
+class ReadHosts(Query[Hosts], frozen=True):
+    pass
 
 
 def _kinds(base: Any) -> list[type[Operation[Any]]]:

@@ -95,13 +95,15 @@ def decide(decision: Decision, command: object) -> Decision:
         authorize(command.principal, command.needs)
     if decision.state.orphaned:
         settlement.recover(decision)
+    elif decision.env.client and _only_looks(decision, command):
+        return decision  # what time alone changes is left to a host
     if decision.state.damaged:
         damage.set_aside(decision, command)
     if decision.session.hidden:
         bulk.refuse_meanwhile(decision, command)
     if decision.state.requests:
         requests.expire(decision)
-    if decision.state.scheduled:
+    if decision.state.scheduled and not decision.env.client:
         schedule.join_due(decision)
     turns.end_backoff(decision)
     reply = _RULES[type(command)](decision, command)
@@ -112,3 +114,7 @@ def decide(decision: Decision, command: object) -> Decision:
     decision.reply = reply() if callable(reply) else reply
     decision.seal(by_a_caller=writes)
     return decision
+
+
+def _only_looks(decision: Decision, command: object) -> bool:
+    return isinstance(command, commands.Tick | commands.Watch) and not decision.session.unusable

@@ -91,6 +91,8 @@ def fill(decision: Decision, command: Fill) -> None:
         turn = turns[turn.id] = _add_entry(decision, turn, entry)
         decision.put_ended_turn(turn)
     session.filling = None if command.ends else command.token
+    if decision.env.client:  # it holds no lease, so it says by when its next slice will have come
+        session.wake_at = decision.now + decision.env.limits.call_timeout + decision.env.limits.lease
     if command.ends:
         session.imported = session.entry_count
     if command.ends and command.settings:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from turnkeeper.models.errors import TurnStopped
+from turnkeeper.models.hosts import Profile, hosts_behind, is_unclaimed, left_for
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages import T
 from turnkeeper.models.messages.operations import Change, Drop, FindMessages, Query
@@ -50,6 +51,14 @@ class Environment(msgspec.Struct):
     """Half of the close's grace has passed, so resumable turns give way at their next step."""
     failure: str | None = None
     """Why a child has failed, while one has."""
+    client: bool = False
+    """Whether this is no host but a client, which starts no turn, answers for no work, and recovers none."""
+    living_hosts: tuple[str, ...] = ()
+    """Their epochs. Only a client knows them."""
+
+    def following(self, profile: Profile) -> "Environment":
+        shared = ("limits", "reports_results", "default_provider", "default_model")
+        return replace(self, **{name: getattr(profile, name) for name in shared})
 
 
 class Missing(Exception):
@@ -109,6 +118,13 @@ class Decision:
         if query not in self._recalled:
             raise Missing(query)
         return cast(T, self._recalled[query])
+
+    @property
+    def heir(self) -> str:
+        """The owner of the work that this decision takes on."""
+        if not self.env.client:
+            return self.env.epoch
+        return left_for((*self.env.living_hosts, *hosts_behind(self.before.session.owner)))
 
     def written(self, kind: type, id: str) -> Row | None:
         """A turn or a request that this decision has changed."""
@@ -268,6 +284,9 @@ class Decision:
         """Lift what any sign that a person wants to go on lifts, or else `every` hold that a person can."""
         session, turn = self.session, self.state.turn
         session.restart_held = False
+        stuck = self.env.living_hosts and session.blocked == "unavailable"
+        if is_unclaimed(session.owner) or (stuck and session.turns_reported == session.turns_ended):
+            session.owner = self.heir  # so that no later takeover holds it again
         if session.hold in ("stopped", "failing") or (every and (session.hold or session.paused)):
             self.hold(None)
             session.paused &= not every
@@ -290,12 +309,14 @@ class Decision:
             self.results += (Result(session.id, (message,), had_it[0] if had_it else None, None),)
 
         session.queue_length = len(state.queue)
-        session.scheduled, session.wake_at = len(state.scheduled), state.stored_deadline()
+        session.scheduled = len(state.scheduled)
+        if not session.filling:
+            session.wake_at = state.stored_deadline()
         session.running = state.turn is not None and state.turn.status == "running"
         if state.requests is not self.before.requests:
             session.open_requests = sum(row.request.state == "open" for row in state.requests.values())
         unfinished = state.has_work or session.turns_reported < session.turns_ended or session.hidden
-        session.owner = (session.owner or self.env.epoch) if unfinished else None
+        session.owner = (session.owner or self.heir) if unfinished else None
         if self.erase:
             self.change = Change(replace(before, commit_id=self.token), before.commit_id, [], erase=True)
         elif self.has_written:

@@ -84,8 +84,9 @@ def _check_room(decision: Decision, command: Submit, *, scheduled: bool) -> None
     if command.when_busy == "reject":
         shown = session.shown_hold()
         hold = shown.reason if shown else None
-        if state.has_work or hold in ("paused", "backoff") or decision.blocked:
-            hold = hold or (None if state.running() else decision.blocked)
+        blocked = None if decision.env.living_hosts else decision.blocked
+        if state.has_work or hold in ("paused", "backoff") or blocked:
+            hold = hold or (None if state.running() else blocked)
             why = f"held as {hold!r}" if hold else "busy"
             raise Busy(f"the session is {why}; try later, or submit with when_busy='queue'")
     waiting = len(state.queue)

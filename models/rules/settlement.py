@@ -113,7 +113,7 @@ def recover(decision: Decision) -> None:
     """Adopt work that was found in the store. Whatever was running is lost."""
     state, session = decision.state, decision.session
     restarted, state.orphaned = state.orphaned == "restarted", None
-    session.owner = decision.env.epoch
+    session.owner = decision.heir
     if session.filling:
         abandon_fill(decision, AbandonFill(session.filling))
     elif restarted:
@@ -185,7 +185,7 @@ def _finish(
     decision.results += (turn.result(messages, state.texts),)
     state.inputs, state.texts = {}, ()
     if session.turns_reported == session.turns_ended:
-        session.owner = decision.env.epoch  # whoever ends a turn reports it
+        session.owner = decision.heir  # whoever ends a turn reports it
         session.turns_reported += not decision.env.reports_results
     session.turns_ended += 1
 

@@ -48,7 +48,7 @@ class State(msgspec.Struct, gc=False):
     """Those of the open turn's assistant entries."""
     offering: Offering | None = None
     orphaned: Orphaned | None = None
-    """Set until the work that was found in the store is recovered: by the same host, or after another."""
+    """Set until the work that was found in the store is recovered: `restarted` if no host has lived all along."""
     damaged: bool = False
     """Set until what could not be read from the store is set aside."""
 

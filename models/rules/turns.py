@@ -5,6 +5,7 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
+from turnkeeper.models.hosts import is_unclaimed
 from turnkeeper.models.records import OWNER, Permission, Principal, TurnInfo, TurnKind
 from turnkeeper.models.rows import MessageRow, TurnRow
 from turnkeeper.models.rules import schedule, steering
@@ -51,7 +52,7 @@ def _start_next(decision: Decision) -> None:
     elif session.owner not in (None, epoch) and _stays_with_its_owner(decision):
         session.blocked = session.blocked if session.blocked in ("capacity", "unavailable") else "unavailable"
     else:
-        session.blocked, session.owner = decision.blocked, epoch
+        session.blocked, session.owner = decision.blocked, decision.heir
         if not decision.blocked:
             _start(decision, state.turn or _open_next(decision))
 
@@ -59,6 +60,8 @@ def _start_next(decision: Decision) -> None:
 def _stays_with_its_owner(decision: Decision) -> bool:
     """Between turns a session moves to whichever host can start it, unless the owner is still at work on it."""
     session = decision.session
+    if is_unclaimed(session.owner):
+        return True  # only adopting it settles whether it is a restored queue
     if decision.env.reports_results and session.turns_reported < session.turns_ended:
         return True  # two hosts would report the same result
     return decision.blocked is not None and session.blocked in ("capacity", "unavailable")

@@ -40,7 +40,7 @@ def _commit_together(connection: Connection, changes: list[Change]) -> list[Outc
     if len(changes) == 1 and connection.shared:
         return [_commit_alone(connection, changes[0])]
     try:
-        return commit(connection, changes, verify=connection.shared)
+        return commit(connection, changes, verify=connection.shared or connection.interleaved)
     except Exception as error:
         refusal = connection.refusal(error)
     if not isinstance(refusal, StoreBusy):

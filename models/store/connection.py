@@ -30,6 +30,8 @@ class Connection:
     _compiled: ClassVar[dict[object, str]] = {}
 
     database: peewee.Database
+    interleaved = False
+    """Whether others may have written since a session was read, though none can while this is open."""
 
     @cached_property
     def contention(self) -> Contention:

@@ -47,6 +47,12 @@ class Location(Protocol):
 class SharedLocation(Location, Protocol):
     def presence(self, lease: float, listener: PresenceListener) -> Presence: ...
 
+    def connect_as_client(self) -> Connection:
+        """A writer's connection, to a store that a host has made and brought to the present schema."""
+
+    def observer(self, lease: float, listener: PresenceListener) -> Presence:
+        """For a client: it hears all that a host does, and holds no lease."""
+
 
 def locate(store: "str | os.PathLike[str]") -> Location:
     address = os.fspath(store) if isinstance(store, str | os.PathLike) else None

@@ -6,6 +6,7 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from turnkeeper.models.errors import NotFound
+from turnkeeper.models.hosts import hosts_behind
 from turnkeeper.models.messages import T
 from turnkeeper.models.messages import operations as ops
 from turnkeeper.models.records import Message, Result, SessionInfo, Trace
@@ -22,7 +23,7 @@ from turnkeeper.models.rows import (
     moment,
 )
 from turnkeeper.models.snapshot import PAGE
-from turnkeeper.models.store import slices, statements, transcript
+from turnkeeper.models.store import profile, slices, statements, transcript
 from turnkeeper.models.store.connection import ROWS_PER_STATEMENT, Connection
 from turnkeeper.models.store.fetching import StoredMessage, decode, decode_message, fetch, log_damage, one, rows
 
@@ -37,7 +38,7 @@ def load(connection: Connection, query: ops.Load) -> ops.Loaded:
         return ops.Loaded(None, None if known and not known.commit_id else [])
     loaded = ops.Loaded(session, None)
     if session.owner is not None and connection.shared:
-        loaded.owner_alive = bool(connection.run(statements.host, (session.owner,)).fetchall())
+        loaded.owner_alive = any(fetch(connection, statements.host, (id,)) for id in hosts_behind(session.owner))
     if known is None or known.commit_id != session.commit_id:
         loaded.rows = _live_rows(connection, session)
         if known and (known.key == session.key or not known.commit_id):
@@ -165,6 +166,14 @@ def list_commits(connection: Connection, query: ops.ListCommits) -> dict[str, st
     return {row.id: row.commit_id for row in session_rows(connection, query.ids)}
 
 
+def list_active(connection: Connection, query: ops.ListActive) -> dict[str, tuple[str, float, bool]]:
+    active = fetch(connection, statements.active_sessions, (query.since, query.limit), False)
+    active += fetch(connection, statements.active_sessions, (query.limit,), True)
+    found = {id: (str(commit), at, True) for id, commit, at in active if isinstance(id, str) and isinstance(at, float)}
+    others = session_rows(connection, (id for id in query.also if id not in found))
+    return found | {row.id: (row.commit_id, row.updated_at or 0.0, False) for row in others}
+
+
 def session_rows(connection: Connection, ids: Iterable[str], *, lock: bool = False) -> Iterator[SessionRow]:
     """Every writer locks in the same order, so that two batches cannot deadlock."""
     ordered = sorted(ids)
@@ -255,5 +264,7 @@ _READERS: dict[type, Callable[[Connection, Any], object]] = {
     ops.ListOrphans: list_orphans,
     ops.ListDeadlines: list_deadlines,
     ops.ListCommits: list_commits,
+    ops.ListActive: list_active,
+    ops.ReadHosts: lambda connection, query: profile.read_hosts(connection),
     ops.Barrier: lambda connection, query: None,
 }

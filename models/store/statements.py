@@ -36,6 +36,12 @@ def orphaned_sessions(value: SQL) -> Any:
     return Session.select(Session.id).where(SQL('"owner" IS NOT NULL'), Session.owner.not_in(Host.select(Host.id)))
 
 
+def active_sessions(value: SQL, unfinished: bool) -> Any:
+    which = SQL('"owner" IS NOT NULL AND "updated_at" IS NOT NULL') if unfinished else Session.updated_at >= value
+    query = Session.select(Session.id, Session.commit_id, Session.updated_at).where(which)
+    return query.order_by(Session.updated_at.desc()).limit(value)
+
+
 def host(value: SQL) -> Any:
     return Host.select(Host.id).where(Host.id == value)
 

@@ -15,10 +15,11 @@ class JsonText(TextField):
 
 
 class Meta(Model):
-    """The schema's version, and the name of the store's notification channel."""
+    """The schema's version, the name of the store's notification channel, and the last host's profile."""
 
     name = TextField(primary_key=True)
     value = BigIntegerField()
+    document = JsonText(null=True)
 
 
 class Host(Model):

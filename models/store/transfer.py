@@ -49,13 +49,13 @@ class _Source:
         self.copy_into(target)
 
     def copy_into(self, target: Connection) -> None:
-        names = _tables_of(target)
+        names, meta = _tables_of(target), tuple(column.name for column in target.database.get_columns("meta"))
         with self._connection.explained():
             total = sum(_count(self._connection, name) for name in names)
-            settings = self._connection.execute(f"SELECT name, value FROM meta WHERE NOT {_OWN_META}").fetchall()
+            settings = self._connection.execute(f"SELECT {', '.join(meta)} FROM meta WHERE NOT {_OWN_META}").fetchall()
         target.execute(f"DELETE FROM meta WHERE NOT {_OWN_META}")
         for setting in settings:
-            target.run(_insert, setting, "meta", ("name", "value"), 1)
+            target.run(_insert, setting, "meta", meta, 1)
         for name in names:
             columns = target.database.get_columns(name)
             column_names = tuple(column.name for column in columns)

@@ -105,13 +105,20 @@ class Config:
 
     def usable_provider(self, name: str) -> Provider:
         """The provider with this name, unless no turn could be run with it."""
-        provider = self.providers.get(name)
-        if provider is None:
-            known = ", ".join(map(repr, self.providers)) or "none"
-            raise NotFound(f"the host has no provider {name!r} (it has {known}); add it to the configuration")
-        if provider.auth == "oauth":
-            raise Unsupported(f"provider {name!r} is an OAuth account, which this host cannot use; give it an API key")
-        return provider
+        check_provider(name, usability(self))
+        return self.providers[name]
+
+
+def usability(config: Config) -> dict[str, bool]:
+    return {name: provider.auth != "oauth" for name, provider in config.providers.items()}
+
+
+def check_provider(name: str, usable: Mapping[str, bool]) -> None:
+    if name not in usable:
+        known = ", ".join(map(repr, usable)) or "none"
+        raise NotFound(f"the host has no provider {name!r} (it has {known}); add it to the configuration")
+    if not usable[name]:
+        raise Unsupported(f"provider {name!r} is an OAuth account, which this host cannot use; give it an API key")
 
 
 def _check_path(name: str, value: object) -> None:

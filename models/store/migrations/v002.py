@@ -13,6 +13,7 @@ from peewee import BigIntegerField, BooleanField, DoubleField, Field, TextField
 from turnkeeper.models.store.migrations.schema import Schema
 
 _NEW_COLUMNS: dict[str, dict[str, Field]] = {
+    "meta": {"document": TextField(null=True)},
     "session": {
         "user": TextField(null=True),
         "created_at": DoubleField(null=True),

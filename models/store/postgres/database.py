@@ -8,10 +8,10 @@ import psycopg
 
 from turnkeeper.models.errors import StoreAway, StoreError, StoreLocked, StoreUnusable
 from turnkeeper.models.messages.notices import Presence, PresenceListener
-from turnkeeper.models.store.migrations import migrate, require_store
+from turnkeeper.models.store.migrations import migrate, require_readable, require_store
 from turnkeeper.models.store.postgres.address import Address
 from turnkeeper.models.store.postgres.connection import PostgresConnection
-from turnkeeper.models.store.postgres.presence import PostgresPresence
+from turnkeeper.models.store.postgres.presence import PostgresObserver, PostgresPresence
 
 OLDER_HOST_WAIT = 15.0
 RETRY_AFTER = 0.2
@@ -46,6 +46,12 @@ class PostgresDatabase:
 
     def connect_read_only(self) -> PostgresConnection:
         return self._open(self._require_store, read_only=True)
+
+    def connect_as_client(self) -> PostgresConnection:
+        return self._open(self._require_readable, read_only=False)
+
+    def observer(self, lease: float, listener: PresenceListener) -> Presence:
+        return PostgresObserver(self._address, lease, listener)
 
     def presence(self, lease: float, listener: PresenceListener) -> Presence:
         return PostgresPresence(self._address, lease, listener)
@@ -90,6 +96,11 @@ class PostgresDatabase:
             if not self._has_schema(connection):
                 connection.execute("SET LOCAL search_path = ''")  # or the temporary schema would stand in for it
             require_store(connection, self._described)
+
+    def _require_readable(self, connection: PostgresConnection) -> None:
+        self._require_store(connection)
+        with connection.transaction(write=False):
+            require_readable(connection, self._described)
 
     def _has_schema(self, connection: PostgresConnection) -> bool:
         sql = "SELECT 1 FROM pg_namespace WHERE nspname = $1"

@@ -43,6 +43,9 @@ _NOW = "extract(epoch FROM clock_timestamp())"
 class PostgresPresence:
     """A host is alive for as long as it has a row in `host`. Any host evicts one whose lease has run out."""
 
+    _trouble = "the host cannot renew its lease on the store"
+    _deaf = DEAF
+
     def __init__(self, address: Address, lease: float, listener: PresenceListener) -> None:
         self._address = address
         self._lease = lease
@@ -125,7 +128,7 @@ class PostgresPresence:
                 except BaseException as error:  # nothing may end this thread while the host lives
                     with suppress(Exception):
                         self._outbox.clear()
-                        self._report(f"the host cannot renew its lease on the store: {self._address.explain(error)}")
+                        self._report(f"{self._trouble}: {self._address.explain(error)}")
                 finally:
                     driver.close()
                 if last_try:
@@ -159,7 +162,7 @@ class PostgresPresence:
     def _hear(self, ear: Ear) -> None:
         if notices := ear.notices():
             self._listener.heard(notices)
-        self._report(None if ear.hears else DEAF)
+        self._report(None if ear.hears else self._deaf)
 
     def _report(self, problem: str | None) -> None:
         if problem != self._problem:
@@ -200,3 +203,20 @@ class PostgresPresence:
         """One message holds the whole transaction, so a connection that goes silent leaves no row locked."""
         opening = driver.begin(self._address.schema, write=True, idle=self._patience, lock=driver.patience / 2)
         return driver.last_row(f"{opening}; {sql}; {COMMIT}")
+
+
+class PostgresObserver(PostgresPresence):
+    """A client's ear. It has no row in `host`, so no takeover or migration waits for it."""
+
+    _trouble = "the client cannot listen to the store"
+    _deaf = DEAF.replace("this host", "this client").replace("other hosts", "hosts")
+
+    def _beat(self, driver: Driver) -> int:
+        self._beat_at, self._registered = time.monotonic() + self._beat_every, self._epoch
+        (pid,) = driver.last_row("SELECT pg_backend_pid()")
+        self._leased_until = time.monotonic() + self._lease
+        self._listener.leased(self._registered, self._leased_until)
+        return int(pid)
+
+    def _leave(self, driver: Driver) -> None:
+        pass

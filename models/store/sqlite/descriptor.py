@@ -77,14 +77,14 @@ class Descriptor:
             time.sleep(0.001)
         return True
 
-    def claim(self, span: Span, timeout: float = 0) -> bool:
+    def claim(self, span: Span, timeout: float = 0, poll: float = POLL) -> bool:
         """Become the only one to hold `span`. False if another does, for all of `timeout`."""
         deadline = time.monotonic() + timeout
         while not self.share(span) or self.is_held_by_another(span):
             self.unlock(span)
             if time.monotonic() >= deadline:
                 return False
-            time.sleep(POLL)
+            time.sleep(poll)
         return True
 
     def unlock(self, span: Span) -> None:

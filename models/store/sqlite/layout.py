@@ -10,7 +10,7 @@ from turnkeeper.models.store.sqlite.descriptor import Span
 # In the database.
 IN_USE = Span(0x40000002, 510)
 """While it is held, a connection that closes neither copies the log nor removes it."""
-HOST, CLOSING, WRITER = (Span(0x40001000 + 2 * number) for number in range(3))
+HOST, CLOSING, WRITER, VISITOR, NEXT_VISITOR = (Span(0x40001000 + 2 * number) for number in range(5))
 """Ours, clear of SQLite's. They lock the file itself, under any name."""
 
 # In the index.

@@ -1,14 +1,15 @@
-"""Keeps a second host out of a file."""
+"""Keeps a second host out of a file, and has clients give way to the first."""
 
 import errno
 import os
 import sys
 import time
 from contextlib import ExitStack, suppress
+from typing import Literal
 
 from turnkeeper.models.errors import StoreLocked
 from turnkeeper.models.store.sqlite.descriptor import HAS_OWN_LOCKS, POLL, Descriptor
-from turnkeeper.models.store.sqlite.layout import CLOSING, HOST
+from turnkeeper.models.store.sqlite.layout import CLOSING, HOST, NEXT_VISITOR, VISITOR
 
 if sys.platform == "win32":
     import filelock
@@ -17,6 +18,8 @@ else:
 
 # A server that reloads starts the new worker before it tells the old one to stop.
 DEFAULT_WAIT = 15.0
+VISITOR_WAIT = 1.0
+VISITOR_POLL = 0.002
 
 
 class _LockFile:
@@ -66,6 +69,7 @@ class HostLock:
             if (left := deadline - time.monotonic()) <= 0:
                 raise locked_out(self._name)
             time.sleep(min(POLL, left))
+        self._see_visitor_out(max(DEFAULT_WAIT, timeout or 0))
 
     def announce_closing(self) -> None:
         if self._database:
@@ -108,10 +112,63 @@ class HostLock:
         self.release()
         return False
 
+    def _see_visitor_out(self, timeout: float) -> None:
+        """A client that is writing finishes its commit and leaves, and no other comes in after it."""
+        deadline = time.monotonic() + timeout
+        while self._database and self._database.is_held_by_another(VISITOR):
+            if time.monotonic() > deadline:
+                self.release()
+                raise StoreLocked(f"a client has hung while it wrote to {self._name!r}; continue or end its process")
+            time.sleep(VISITOR_POLL)
+
     def _holder_is_closing(self) -> bool:
         with suppress(OSError), Descriptor(self._path) as database:
             return database.is_held_by_another(CLOSING)
         return False
+
+
+class VisitorLock:
+    """Lets one client at a time write to a file that has no host.
+
+    A client takes its lock and then looks for a host's, and a host does the reverse, so one always sees the other.
+    Where a lock cannot be seen without being taken, a client takes the host's own, for one batch at a time.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._database = Descriptor(path) if HAS_OWN_LOCKS else None
+        self._beside = _LockFile(f"{path}.lock")
+
+    def acquire(self) -> Literal["host", "client"] | None:
+        """Who is in the way, if anybody is."""
+        if (database := self._database) is None:
+            return None if self._beside.take() else "host"
+        # Whoever is next holds a lock of its own, so that one who has just left cannot push in.
+        for span in (NEXT_VISITOR, VISITOR):
+            if self.is_wanted_by_a_host():
+                return "host"
+            if not database.claim(span, VISITOR_WAIT, VISITOR_POLL):
+                return "client"
+        database.unlock(NEXT_VISITOR)
+        return "host" if self.is_wanted_by_a_host() else None
+
+    def is_wanted_by_a_host(self) -> bool:
+        return self._database is None or self._database.is_held_by_another(HOST)
+
+    def is_wanted_by_a_client(self) -> bool:
+        return self._database is None or self._database.is_held_by_another(NEXT_VISITOR)
+
+    def release(self) -> None:
+        if self._database:
+            self._database.close()
+        self._beside.release(remove=False)
+
+
+def has_host(path: str) -> bool | None:
+    """`None` where that cannot be told without taking the host's lock."""
+    if not HAS_OWN_LOCKS:
+        return None
+    with Descriptor(path) as database:
+        return database.is_held_by_another(HOST)
 
 
 def _create(path: str) -> None:

@@ -1,0 +1,95 @@
+"""A client's sessions and streams, which outlast any one link."""
+
+import functools
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from turnkeeper._calls import SESSION_CALLS, CallSpec
+from turnkeeper._client.wire import Target
+from turnkeeper._engine.waiting import Waiter
+from turnkeeper.events import AsyncEvents
+from turnkeeper.models.checks import check_id, check_principal, check_seconds, check_type
+from turnkeeper.models.errors import HostClosed
+from turnkeeper.models.records import Principal
+from turnkeeper.models.snapshot import Event
+from turnkeeper.session import AsyncSession
+
+if TYPE_CHECKING:
+    from turnkeeper._client.route import Route
+
+C = TypeVar("C", bound=type)
+
+NEXT_LINK_AFTER = 0.01
+
+
+def routed(calls: Mapping[str, CallSpec]) -> Callable[[C], C]:
+    """Have a class with a `_route`, a `_waiter` and a `_target` make these calls through its route."""
+
+    def method(spec: CallSpec) -> Any:
+        @functools.wraps(spec.method)
+        async def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return await self._route.invoke(self._waiter, self._target, spec, spec.bind(args, kwargs))
+
+        return call
+
+    def decorate(kind: C) -> C:
+        for name, spec in calls.items():
+            setattr(kind, name, method(spec))
+        return kind
+
+    return decorate
+
+
+@routed(SESSION_CALLS)
+class ClientSession(AsyncSession):
+    def __init__(self, route: "Route", waiter: Waiter, id: str, principal: Principal) -> None:
+        check_principal(principal)
+        self.id, self.principal = check_id("the session's id", id), principal
+        self._route, self._waiter, self._target = route, waiter, Target(self.id, principal)
+
+    def events(self, after: str | None = None, heartbeat: float | None = None) -> AsyncEvents:
+        if after is not None:
+            check_type("after", after, str)
+        return ClientEvents(self._route, self._waiter, self._target, after, heartbeat)
+
+
+class ClientEvents(AsyncEvents):
+    """When a link's stream ends, it goes on with the next link's, which begins with a snapshot."""
+
+    def __init__(
+        self, route: "Route", waiter: Waiter, target: Target, after: str | None, heartbeat: float | None
+    ) -> None:
+        if heartbeat is not None:
+            check_seconds("heartbeat", heartbeat, positive=True)
+        self._route, self._waiter, self._target, self._heartbeat = route, waiter, target, heartbeat
+        self._after = after or ""
+        self._stream: AsyncEvents | None = None
+        if link := route.at_hand():
+            with suppress(HostClosed):
+                self._stream = link.events(waiter, target, after, heartbeat)
+
+    def close(self) -> None:
+        self._closed = True
+        if stream := self._stream:
+            stream.close()
+
+    def _fetched(self) -> Event | None:
+        return self._stream._fetched() if self._stream and not self._route.closed else None
+
+    async def _next(self) -> Event | None:
+        if self._route.inherited:
+            self._route.check_open()
+        while not (self._closed or self._route.closed):
+            with suppress(HostClosed):
+                if self._stream is None:
+                    link = await self._route.link(self._waiter)
+                    self._stream = link.events(self._waiter, self._target, self._after, self._heartbeat)
+                if not self._closed and (event := await self._stream._next()):
+                    self._after = ""
+                    return event
+            if self._stream:
+                self._stream.close()
+            self._stream = None
+            await self._waiter.sleep(NEXT_LINK_AFTER)
+        return None
