@@ -192,6 +192,8 @@ class Decision:
 
     def put_turn(self, turn: TurnRow) -> TurnRow:
         self._rows[TurnRow, turn.id] = turn
+        if self.state.calls:
+            self.state.calls = {id: row for id, row in self.state.calls.items() if id in turn.open_calls}
         if turn.ended_at is None:
             self.state.turn = turn
         else:
@@ -226,10 +228,8 @@ class Decision:
         fields.setdefault("created_at", self.now)
         row = EntryRow(session.id, place, id or session.entry_id(place), role, turn.id, text, **fields)
         self.put(place, row, len(text))
-        if row.call_id is not None and turn.ended_at is None and role in ("tool_call", "tool_result"):
+        if role == "tool_call" and row.call_id is not None and turn.ended_at is None:
             self.state.calls = self.state.calls | {row.call_id: row}
-            if role == "tool_result":
-                del self.state.calls[row.call_id]
         return row
 
     def hand_off(self, row: MessageRow, turn: TurnRow, *, steering: bool) -> None:

@@ -117,7 +117,7 @@ def recover(decision: Decision) -> None:
     if session.filling:
         abandon_fill(decision, AbandonFill(session.filling))
     elif restarted:
-        session.restart_held = not decision.env.auto_resume
+        session.restart_held = state.is_restorable and not decision.env.auto_resume
     if turn := state.running():
         cause = "the host stopped during the turn" if restarted else "its actor crashed"
         settle(decision, turn, "lost", cause, killed_the_host=restarted)

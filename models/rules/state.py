@@ -95,7 +95,7 @@ class State(msgspec.Struct, gc=False):
         )
 
     def copy(self) -> "State":
-        """`requests` is shared: it rarely changes, so it is replaced on write."""
+        """What rarely changes is shared, and so is replaced on write."""
         return replace(
             self,
             session=replace(self.session),

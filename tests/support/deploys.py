@@ -22,9 +22,6 @@ def resumable(puppet, session, id="A"):
 class Grace:
     """Pass `dispatcher` to `injected`. Then each half of a `close` lasts until it is ended, or the host is done."""
 
-    def __init__(self):
-        self._halves = queue.SimpleQueue()
-
     def dispatcher(self, name):
         dispatcher = Dispatcher(name)
         wait = dispatcher.wait
@@ -45,7 +42,9 @@ class Grace:
 
     def begin(self, host):
         """Begin to close `host`, and return once it is in the first half of the grace."""
+        self._halves = halves = queue.SimpleQueue()
         self._closing = background(host.close, GRACE)
+        self._closing.add_done_callback(lambda _: halves.put(threading.Event()))  # it may need no second half
         self._half = self._halves.get(timeout=PATIENCE)
 
     def pass_half(self):

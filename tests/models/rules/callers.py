@@ -1,6 +1,7 @@
-"""The second part of the model: what callers do to a session."""
+"""The third part of the model: what callers do to a session."""
 
-from tests.models.rules.model import LATER, QUEUE, Refused, Row, Turns, strictest
+from tests.models.rules.model import LATER, QUEUE, SCHEDULED, Refused, Row, strictest
+from tests.models.rules.requests import Requests
 
 ROLES = ["viewer", "controller", "approver", "owner"]
 
@@ -10,10 +11,10 @@ def need(role, who):
         raise Refused("forbidden")
 
 
-class Callers(Turns):
+class Callers(Requests):
     # The queue
 
-    def submit(self, who, id, text, when_busy, replacing=None):
+    def submit(self, who, id, text, when_busy, replacing=None, delay=None, debounce=None):
         need("controller", who)
         if row := self.rows.get(id):
             if (row.author.id, row.original) != (who.id, text):
@@ -24,9 +25,16 @@ class Callers(Turns):
             self.rewind(who, replacing)
         if when_busy == "reject" and (self._has_work() or self.paused or self.hold == "backoff" or self.blocked):
             raise Refused("busy")
-        if len(self.queue) + sum(self.rows[each].steers for each in self.sending) >= QUEUE:
+        excess = len(self.queue) + sum(self.rows[each].steers for each in self.sending) - QUEUE
+        if excess >= 0 if delay is None else len(self.scheduled) + max(0, excess) >= SCHEDULED:
             raise Refused("queue_full")
-        self.rows[id] = Row(text, text, who, strictest(self.permission, who.ceiling), when_busy == "collect")
+        row = self.rows[id] = Row(text, text, who, strictest(self.permission, who.ceiling), when_busy == "collect")
+        row.accepted, row.debounce = self.now, debounce
+        if delay is not None:
+            row.due = self.now + delay
+            self.scheduled = sorted([*self.scheduled, id], key=lambda each: self.rows[each].due)
+            self._join_due()
+            return
         self.plain.append(id)
         self._go_on(who)
         if when_busy in ("steer", "interrupt"):
@@ -41,7 +49,7 @@ class Callers(Turns):
             raise Refused("conflict", "already_promoted")
         self._must_be_queued(row)
         row.promoter = who
-        self.plain.remove(id)
+        self._remove(id)
         self.promoted.append(id)
         self._go_on(who)
 
@@ -78,11 +86,11 @@ class Callers(Turns):
             self._cancel(id, "retracted")
 
     def wait(self, who, id):
-        if id not in self.queue + self.sending + self.missed + (self.turn.inputs if self.turn else []):
+        if id not in self.queue + self.sending + self.missed + self.scheduled + (self.turn.inputs if self.turn else []):
             return None
         if self.shown_hold == "failing":
             raise Refused("unavailable")
-        if id in self.queue and who.role != "viewer":
+        if (id in self.queue or (self.turn and self.turn.gave_way and id not in self.scheduled)) and who.role != "viewer":
             self.after_restart = False
         return LATER
 
@@ -128,6 +136,9 @@ class Callers(Turns):
     def _wish(self, end):
         turn = self.turn
         turn.wish = turn.wish or end
+        for request in self.requests if self.running and end == "stopped" else ():
+            if request.state == "open" and request.kind != "plan":
+                self._decide(request, "denied")
         self._close_requests("denied", lambda request: request.turn == turn.number)
         if not self.running:
             self._settle("lost")
@@ -146,7 +157,7 @@ class Callers(Turns):
     def _go_on(self, who):
         self.after_restart = False
         if self.hold and self.hold != "backoff":
-            self.hold = None
+            self.hold = self.until = None
             self._released_by(who)
 
     def _released_by(self, who):
@@ -191,8 +202,8 @@ class Callers(Turns):
         if request.state == "open":
             if answer and request.effect not in (None, "read") and self.planning:
                 raise Refused("forbidden")
-            request.answer = answer
-            request.state = "answered" if request.kind == "question" else "approved" if answer else "denied"
+            state = "answered" if request.kind == "question" else "approved" if answer else "denied"
+            self._decide(request, state, answer)
             if runs:
                 request.to_run, request.permission = True, permission or strictest(self.permission, who.ceiling)
         elif request.answer != answer or permission not in (None, request.permission):
@@ -204,4 +215,4 @@ class Callers(Turns):
         self.tool_allowed = True
         for request in self.requests:
             if request.kind == "tool" and request.state == "open" and not self.planning:
-                request.state, request.answer = "approved", True
+                self._decide(request, "approved", True)

@@ -40,6 +40,7 @@ class Driver:
         """Lose all that is in memory: of the session's actor (`rebuilt`), or of the whole host (`restarted`)."""
         if how == "restarted":
             self.env = replace(self.env, epoch=next(self._ids), auto_resume=auto_resume)
+            self.env.closing = self.env.handing_over = False
         self.state = self.stored()
         if owner := self.state.session.owner:
             self.state.orphaned = "rebuilt" if owner == self.env.epoch else "restarted"

@@ -11,7 +11,7 @@ from hypothesis.stateful import (
 
 from tests.models.rules.model import EFFECTS, PERMISSIONS
 from tests.models.rules.pair import FAILED, Pair
-from turnkeeper import OWNER, Draft, Principal, Question, Usage
+from turnkeeper import OWNER, Draft, Principal, Question, TurnStopped, Usage
 from turnkeeper.models.messages import commands, protocol
 from turnkeeper.models.rules.settlement import settle
 
@@ -49,6 +49,7 @@ class SessionMachine(RuleBasedStateMachine):
         self.pair = Pair()
         self.driver, self.do = self.pair.driver, self.pair.do
         self.words = 0
+        self.resumable = False
 
     @property
     def model(self):
@@ -60,7 +61,7 @@ class SessionMachine(RuleBasedStateMachine):
 
     def message_id(self, pick):
         """Mostly a queued message, at times one that has left, and at times none."""
-        ids = (pick < 6 and self.model.queue) or [*reversed(self.model.rows), "unknown"]
+        ids = (pick < 6 and self.model.queue + self.model.scheduled) or [*reversed(self.model.rows), "unknown"]
         return ids[pick % len(ids)]
 
     def run(self, stale=False):
@@ -69,8 +70,14 @@ class SessionMachine(RuleBasedStateMachine):
         run = runs[-2 if stale else -1]
         return run, self.pair.run_id(run)
 
-    @initialize(permission=one_of(*PERMISSIONS), mode=one_of("default", "goal", "plan"), queued=st.integers(0, 4))
-    def begin(self, permission, mode, queued):
+    @initialize(
+        permission=one_of(*PERMISSIONS),
+        mode=one_of("default", "goal", "plan"),
+        queued=st.integers(0, 4),
+        resumable=st.booleans(),
+    )
+    def begin(self, permission, mode, queued, resumable):
+        self.resumable = resumable
         self.configure(OWNER, permission, mode)
         for _ in range(queued):
             self.submit(OWNER, ["queue"])
@@ -100,9 +107,9 @@ class SessionMachine(RuleBasedStateMachine):
                 OTHERS[0] if other_author else row.author, id, "other" if other_text else row.original, "steer"
             )
 
-    def _submit(self, who, id, text, when_busy, replacing=None):
-        command = commands.submit(who, Draft(text), id, when_busy, replacing=replacing)
-        reply = self.do(command, "submit", who, id, text, when_busy, replacing)
+    def _submit(self, who, id, text, when_busy, replacing=None, delay=None, debounce=None):
+        command = commands.submit(who, Draft(text), id, when_busy, replacing=replacing, delay=delay, debounce=debounce)
+        reply = self.do(command, "submit", who, id, text, when_busy, replacing, delay, debounce)
         if reply is not FAILED:
             self.pair.acknowledged.add(id)
             assert (reply.id, reply.state, reply.text) == (id, self.model.rows[id].state, self.model.rows[id].text)
@@ -186,10 +193,12 @@ class SessionMachine(RuleBasedStateMachine):
     def take(self, stale, steerable, answer_lost, cancelled=False):
         run, run_id = self.run(stale)
         seen = self.pair.seen.get(run, 0)
-        first = self.model.running and not self.model.running.took and not self.model.running.retries
+        turn = self.model.running
+        first = turn and not (turn.took or turn.retries or turn.goes_on)
+        take = protocol.Take(run_id, seen, steerable, resumable=self.resumable)
         for _ in range(2 if answer_lost else 1):
-            reply = self.do(protocol.Take(run_id, seen, steerable), "take", run, seen, steerable)
-        if reply is FAILED:
+            reply = self.do(take, "take", run, seen, steerable, self.resumable)
+        if reply is FAILED or isinstance(reply, TurnStopped):
             return
         if not cancelled:
             self.pair.seen[run] += len(reply)
@@ -235,8 +244,8 @@ class SessionMachine(RuleBasedStateMachine):
         tokens=one_of(0, 1, 20),
         partial=rarely,
     )
-    def record(self, stale, role, tokens, partial):
-        (run, run_id), text, partial = self.run(stale), self.text(), partial and role == "assistant"
+    def record(self, stale, role, tokens, partial, text=None):
+        (run, run_id), text, partial = self.run(stale), text or self.text(), partial and role == "assistant"
         call_id, usage = "call" if "tool" in role else None, Usage(output_tokens=tokens) if tokens else None
         command = protocol.Append(run_id, role, text, None, call_id, usage, partial)
         self.do(command, "record", run, role, text, tokens, partial)
@@ -247,13 +256,15 @@ class SessionMachine(RuleBasedStateMachine):
         effect=one_of("execute", None, *EFFECTS),
         timeout=one_of(1.0, 60.0),
         then=st.lists(answers, max_size=2),
+        call=one_of(None, "call", "call", "other"),
     )
-    def approve_or_ask(self, stale, effect, timeout, then):
+    def approve_or_ask(self, stale, effect, timeout, then, call):
         run, run_id = self.run(stale)
         if effect:
-            self.do(protocol.Approve(run_id, "shell", {"line": "ls"}, effect, timeout), "approve", run, effect, timeout)
+            asked = protocol.Approve(run_id, "shell", {"line": "ls"}, effect, timeout, call)
+            self.do(asked, "approve", run, effect, timeout, call)
         else:
-            self.do(protocol.Ask(run_id, (Question("Go on?", ("yes", "no")),), timeout), "ask", run, timeout)
+            self.do(protocol.Ask(run_id, (Question("Go on?", ("yes", "no")),), timeout, call), "ask", run, timeout, call)
         for answer in then if self.model.requests else ():
             self.answer(1, answer)
 
@@ -336,8 +347,9 @@ class SessionMachine(RuleBasedStateMachine):
         if now:
             self.driver.mishap = self.driver.blocked = None
             for _ in range(len(self.model.rows) + len(self.model.requests) + 2):
-                if not (self.model.turn or self.model.queue or self.model.waiting_plans):
+                if not (self.model.turn or self.model.queue or self.model.waiting_plans or self.model.scheduled):
                     break
+                self.driver.now += 100  # which outlasts every delay, debounce and request
                 self.pause_or_resume(OWNER, pause=False)
                 for plan in self.model.waiting_plans:
                     self.answer(len(self.model.requests) - plan, (OWNER, False, None, False))

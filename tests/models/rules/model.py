@@ -1,7 +1,7 @@
 """A session as the guarantees describe it, in plain lists. It shares no code with the product.
 
-This part has turns, holds and what an agent does. `callers.py` adds what callers do, and `past.py` how they
-change the past.
+This part has turns, holds and what an agent does. `requests.py` adds what it asks of a person, `callers.py` what
+callers do, and `past.py` how they change the past.
 Turns and requests are named by their index.
 """
 
@@ -11,7 +11,7 @@ from typing import Any
 PERMISSIONS = ["ask", "accept_edits", "auto"]
 EFFECTS = ["read", "edit", "execute"]
 OFFERS, OFFER_PAUSE = 8, 0.15
-QUEUE, RETRIES = 5, 2
+QUEUE, RETRIES, SCHEDULED = 5, 2, 3
 CLOSES = {
     "assistant": ("text", "reasoning"),
     "summary": ("text", "reasoning"),
@@ -20,6 +20,7 @@ CLOSES = {
 }
 LATER = "later"
 """The reply to a call that waits."""
+GIVE_WAY = "give way"
 
 
 class Refused(Exception):
@@ -44,6 +45,9 @@ class Row:
     turn: int | None = None
     steers: bool = False
     stopped: bool = False
+    accepted: float = 0
+    due: float | None = None
+    debounce: float | None = None
 
 
 @dataclass
@@ -61,7 +65,12 @@ class Turn:
     retries: int = 0
     took: bool = False
     wish: str | None = None
-    open_calls: int = 0
+    open_calls: list = field(default_factory=list)
+    call_texts: dict = field(default_factory=dict)
+    waiting: set = field(default_factory=set)
+    resumable: bool = False
+    gave_way: bool = False
+    goes_on: bool = False
     retry_of: int | None = None
     retried_by: int | None = None
 
@@ -84,6 +93,8 @@ class Request:
     turn: int
     expires: float | None
     effect: str | None = None
+    call: str | None = None
+    kept: bool = False
     state: str = "open"
     answer: Any = None
     permission: str | None = None
@@ -94,7 +105,7 @@ class Turns:
     def __init__(self):
         self.rows, self.turns, self.requests = {}, [], []
         self.promoted, self.plain, self.sending = [], [], []
-        self.missed = []
+        self.missed, self.scheduled = [], []
         self.transcript = []
         self.saved, self.unsaved = [], []  # pieces of open parts: kind, call and text
         self.copied_turns = 0
@@ -102,7 +113,8 @@ class Turns:
         self.paused = self.after_restart = False
         self.hold = self.until = self.waits_for = self.crash = None
         self.failures = self.reported = 0
-        self.now = self.blocked = None
+        self.now = self.blocked = self.host = self.quiet_at = None
+        self.failing_for = 30
         self.offered_id, self.offers, self.offer_again = None, 0, None
 
     @property
@@ -123,7 +135,16 @@ class Turns:
 
     @property
     def shown_hold(self):
-        return "paused" if self.paused else self.hold or ("restart" if self.after_restart else self.waits_for)
+        restored = self.after_restart and self.waits_for != "waiting"
+        return "paused" if self.paused else self.hold or ("restart" if restored else self.waits_for)
+
+    @property
+    def restorable(self):
+        return bool(self.queue or (self.turn and self.turn.gave_way))
+
+    @property
+    def asks_a_person(self):
+        return any(request.state == "open" and request.kind != "plan" for request in self.requests)
 
     @property
     def reserved(self):
@@ -140,16 +161,17 @@ class Turns:
     def planning(self):
         return self.turn.kind != "plan" and "plan" in (self.turn.mode, self.mode)
 
-    def step(self, action, args, now, blocked):
-        self.now, self.blocked = now, blocked
+    def step(self, action, args, now, blocked, host):
+        self.now, self.blocked, self.host = now, blocked, host
         self._recover()
         for request in self.requests:
             if request.state == "open" and request.expires is not None and request.expires <= now:
-                request.state = "expired"
+                self._decide(request, "expired")
+        self._join_due()
         self._end_backoff()
         reply = getattr(self, action)(*args)
         self._end_backoff()
-        self.after_restart &= bool(self.queue)
+        self.after_restart &= self.restorable
         if not self.running:
             self._start_next()
         self._offer()
@@ -157,6 +179,19 @@ class Turns:
 
     def tick(self):
         pass
+
+    def _join_due(self):
+        while self.scheduled and self.rows[self.scheduled[0]].due <= self.now:
+            self.plain.append(self.scheduled.pop(0))
+
+    def _waits_for_quiet(self):
+        rows = [self.rows[id] for id in self.queue]
+        head = rows[0]
+        if head.debounce and not self.promoted and len(rows) < QUEUE:
+            quiet = max(row.accepted + (row.debounce or head.debounce) for row in rows)
+            self.quiet_at = min(quiet, head.accepted + 10 * head.debounce)
+            return self.quiet_at > self.now
+        return False
 
     def _end_backoff(self):
         if self.until is not None and self.until <= self.now:
@@ -173,21 +208,21 @@ class Turns:
         if self.crash:
             (how, auto_resume), self.crash = self.crash, None
             if how == "restarted":
-                self.after_restart = not auto_resume
+                self.after_restart = self.restorable and not auto_resume
             if self.running:
-                self._settle("lost")
+                self._settle("lost", killed_the_host=how == "restarted")
 
     # Starting turns
 
     def _start_next(self):
         approved = [number for number in self.waiting_plans if self.requests[number].to_run]
-        self.waits_for = None
-        if self.paused or self.hold:
+        self.waits_for = "waiting" if self.asks_a_person else None
+        if self.paused or self.hold or self.waits_for or (self.after_restart and self.turn and self.turn.gave_way):
             return
         if not (self.turn or approved):
             if self.after_restart or not self.queue:
                 return
-            self.waits_for = "plan" if self.waiting_plans else None
+            self.waits_for = "plan" if self.waiting_plans else "debounce" if self._waits_for_quiet() else None
         self.waits_for = self.waits_for or self.blocked
         if self.waits_for:
             return
@@ -198,6 +233,7 @@ class Turns:
             self._open_from_queue()
         turn = self.turn
         turn.status, turn.took, turn.permission = "running", False, strictest(turn.permission, turn.tightened)
+        turn.gave_way = False
         turn.starts += 1
         turn.blind_starts += 1
         self.offered_id = None
@@ -235,7 +271,7 @@ class Turns:
         row.state, row.turn, row.steers = "handed_off", self.turn.number, steers
 
     def _remove(self, id):
-        for place in (self.promoted, self.plain, self.sending):
+        for place in (self.promoted, self.plain, self.sending, self.scheduled):
             if id in place:
                 place.remove(id)
 
@@ -247,7 +283,7 @@ class Turns:
 
     def _offer(self):
         turn = self.running
-        open_to_it = turn and not (turn.wish or turn.kind == "compact" or self.after_restart or self.waiting_plans)
+        open_to_it = turn and not (self.host.closing or turn.wish or turn.kind == "compact" or self.after_restart or self.waiting_plans)
         if not (open_to_it and self.promoted and self._eligible(self.promoted[0])):
             self.offered_id = None
         elif self.offered_id != self.promoted[0]:
@@ -277,16 +313,21 @@ class Turns:
             raise Refused("turn_stopped")
         return self.turn
 
-    def take(self, run, seen, steerable):
+    def take(self, run, seen, steerable, resumable):
         turn = self._own(run)
+        turn.resumable = turn.resumable if turn.took else resumable
+        turn.gave_way |= turn.resumable and self.host.handing_over
+        if turn.gave_way:
+            return GIVE_WAY
         while steerable and (id := self._offer()):
             self._hand_off(id, steers=True)
         for id in self.missed + self.sending:
             self.rows[id].state = "executed"
             self.transcript = [line for line in self.transcript if line.id != id]
             self.transcript.append(Line("user", self.rows[id].text, turn.number, id=id))
-        turn.inputs += self.missed + self.sending
-        self.missed, self.sending, turn.took, turn.blind_starts = [], [], True, 0
+        if self.missed or self.sending or not turn.took:
+            turn.inputs += self.missed + self.sending
+            self.missed, self.sending, turn.took, turn.blind_starts = [], [], True, 0
         return turn.inputs[seen:]
 
     @property
@@ -311,40 +352,19 @@ class Turns:
         turn = self._own(run, while_stopping=True)
         if role == "summary" and (turn.kind != "compact" or turn.open_calls):
             raise Refused("invalid_argument")
+        if role == "tool_call" and self._repeats_a_call("call", text):
+            return
         reasoning = self.parts.get(("reasoning", None)) if role == "assistant" else None
         self.transcript.append(Line(role, text, turn.number, partial, reasoning=reasoning, tokens=tokens))
         for pieces in (self.saved, self.unsaved):
             pieces[:] = [
                 (kind, call, text) for kind, call, text in pieces if kind not in CLOSES[role] or call == "other"
             ]
-        turn.open_calls = max(0, turn.open_calls + {"tool_call": 1, "tool_result": -1}.get(role, 0))
-
-    def approve(self, run, effect, timeout):
-        turn = self._own(run, while_stopping=True)
-        if effect != "read" and self.planning:
-            return False
-        if EFFECTS.index(effect) <= PERMISSIONS.index(turn.permission) or self.tool_allowed:
-            return True
-        return False if turn.wish else self._request("tool", self.now + timeout, effect)
-
-    def ask(self, run, timeout):
-        return [None] if self._own(run, while_stopping=True).wish else self._request("question", self.now + timeout)
-
-    def propose(self, run):
-        turn = self._own(run)
-        if turn.kind != "prompt" or not (turn.mode == "goal" or self.planning):
-            raise Refused("forbidden")
-        self._close_requests("cancelled", lambda request: request.kind == "plan")
-        self._request("plan", None)
-
-    def _request(self, kind, expires, effect=None):
-        self.requests.append(Request(kind, self.turn.number, expires, effect))
-        return LATER
-
-    def _close_requests(self, state, which):
-        for request in self.requests:
-            if request.state == "open" and which(request):
-                request.state = state
+        if role == "tool_call":
+            turn.open_calls.append("call")
+            turn.call_texts["call"] = text
+        elif role == "tool_result":
+            self._close_call("call")
 
     # Ends
 
@@ -358,39 +378,58 @@ class Turns:
     def report(self):
         self.reported = min(self.reported + 1, len(self.ended))
 
-    def _settle(self, outcome, after=0):
+    def overdue(self, run):
+        if self._is_running(run):
+            self._wish("failed")
+
+    def _settle(self, outcome, after=0, killed_the_host=False):
         turn, streamed = self.turn, self.parts
         self.saved, self.unsaved = [], []
-        self.transcript += [Line("tool_result", None, turn.number, True) for _ in range(turn.open_calls)]
-        turn.open_calls = 0
-        self._close_requests("cancelled", lambda request: request.kind != "plan")
+        waits, closed = self._leave_calls(outcome), outcome == "lost" and self.host.closing
         if turn.wish:
             self._finish(turn.wish, streamed)
+        elif turn.gave_way:
+            turn.status, turn.blind_starts, turn.gave_way, turn.goes_on = "pending", 0, not waits, True
+            self._keep_text(streamed, partial=False)
         elif outcome == "retry" and turn.retries < RETRIES:
             turn.status, turn.retries, turn.blind_starts = "pending", turn.retries + 1, 0
             self.hold, self.until = "backoff", self.now + after
+        elif turn.took and waits:
+            turn.status, turn.goes_on = "pending", True
+            turn.retries += not (closed or self.asks_a_person)
         elif turn.took and outcome == "completed" and turn.kind == "prompt" and not turn.inputs:
             self._finish("failed", streamed)
         elif turn.took:
-            self._finish({"completed": "completed", "lost": "interrupted"}.get(outcome, "failed"), streamed)
+            self._finish({"completed": "completed", "lost": "interrupted"}.get(outcome, "failed"), streamed, closed)
         else:
             turn.status = "pending"
-            if outcome != "lost" or turn.blind_starts == 2:
-                turn.blind_starts, self.hold, self.until = 0, "failing", None
+            if closed:
+                turn.blind_starts -= 1
+            elif outcome != "lost" or turn.blind_starts == 2:
+                turn.blind_starts = 0
+                self._hold_as_failing(mends=not killed_the_host)
 
-    def _finish(self, status, streamed):
-        turn = self.turn
-        turn.status = status
+    def _hold_as_failing(self, mends=True):
+        self.hold, self.until = "failing", None
+        if mends and self.host.auto_resume:
+            self.until, self.failing_for = self.now + self.failing_for, min(2 * self.failing_for, 900)
+
+    def _keep_text(self, streamed, partial):
         if text := streamed.get(("text", None)):
             reasoning = streamed.get(("reasoning", None))
-            self.transcript.append(Line("assistant", text, turn.number, status != "completed", reasoning=reasoning))
+            self.transcript.append(Line("assistant", text, self.turn.number, partial, reasoning=reasoning))
+
+    def _finish(self, status, streamed, blameless=False):
+        turn = self.turn
+        self._keep_text(streamed, partial=status != "completed")
+        turn.status = status
         if turn.plan is not None:
             self.requests[turn.plan].to_run = False
         if status == "completed":
-            self.failures = 0
-        elif status in ("failed", "interrupted"):
+            self.failures, self.failing_for = 0, 30
+        elif status in ("failed", "interrupted") and not blameless:
             self.failures += 1
             if self.failures >= 2:
-                self.hold, self.until = "failing", None
+                self._hold_as_failing()
         if self.missed or self.sending:
             self._open_prompt(self.missed + self.sending)

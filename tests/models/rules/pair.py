@@ -5,9 +5,9 @@ import pickle
 from msgspec.structs import replace
 
 from tests.models.rules.driver import SESSION, Driver
-from tests.models.rules.model import LATER, QUEUE, RETRIES, Line, Refused
+from tests.models.rules.model import GIVE_WAY, LATER, QUEUE, RETRIES, SCHEDULED, Line, Refused
 from tests.models.rules.past import Model
-from turnkeeper import Approval, Limits, Message, StoreError, TurnkeeperError
+from turnkeeper import Approval, Limits, Message, StoreError, TurnkeeperError, TurnStopped
 from turnkeeper.models.messages.commands import Tick
 from turnkeeper.models.messages.operations import ReadHistory, ReadMessage, ReadTranscript, ReadTurnResult
 from turnkeeper.models.rules import Pending
@@ -21,7 +21,7 @@ class Pair:
     """Beside the model it keeps what callers and agents were told, so that the promise is checked directly."""
 
     def __init__(self):
-        self.driver = Driver(Limits(queue=QUEUE, retries=RETRIES))
+        self.driver = Driver(Limits(queue=QUEUE, retries=RETRIES, scheduled=SCHEDULED))
         self.model = Model()
         self.forget()
 
@@ -54,7 +54,7 @@ class Pair:
         """The product's reply to `command`, which must be the model's to `action`. `FAILED` if both refuse."""
         driver, model = self.driver, pickle.loads(pickle.dumps(self.model))
         try:
-            expected = model.step(action, args, driver.now, driver.blocked)
+            expected = model.step(action, args, driver.now, driver.blocked, replace(driver.env))
         except Refused as refusal:
             expected = refusal
         untouched, doomed = pickle.dumps(driver.state), driver.mishap == "refused"
@@ -93,6 +93,10 @@ class Pair:
         assert _plain(shown.queue) == model.queue
         assert _plain(shown.sending) == model.sending
         assert (shown.hold and shown.hold.reason) == model.shown_hold
+        if shown.hold:
+            ends = {"backoff": model.until, "failing": model.until, "debounce": model.quiet_at}
+            assert (shown.hold.until and shown.hold.until.timestamp()) == ends.get(shown.hold.reason)
+        assert _plain(shown.scheduled) == model.scheduled
         parts = model.parts
         assert shown.reply == parts.pop(("text", None), "")
         assert {(part.kind, part.call_id): part.text for part in shown.parts} == parts
@@ -106,6 +110,7 @@ class Pair:
                 assert info.retry_of == (None if turn.retry_of is None else self.turn_id(turn.retry_of))
         if model.turn:
             assert self.driver.state.turn.permission == model.turn.permission
+            assert set(self.driver.state.turn.waiting_calls) == model.turn.waiting
         offering = self.driver.state.offering
         assert (offering.message_id if offering and offering.retry_at is None else None) == model.reserved
         requests = zip(self.request_ids, model.requests, strict=True)
@@ -147,7 +152,8 @@ class Pair:
         )
         shown = self.driver.folded
         waiting = {message.id for message in shown.queue + shown.sending}
-        assert self.acknowledged == waiting | self.settled | self.in_flight, "a message was lost or invented"
+        later = {message.id for message in shown.scheduled}
+        assert self.acknowledged == waiting | later | self.settled | self.in_flight, "a message was lost or invented"
         if waiting or shown.turn:
             assert shown.hold or (shown.turn and shown.turn.status == "running"), "work waits for no reason"
 
@@ -188,6 +194,8 @@ def _plain(reply):
     """A reply in the model's terms."""
     if isinstance(reply, list | tuple):
         return [each.id if isinstance(each, Message) else each for each in reply]
+    if isinstance(reply, TurnStopped):
+        return GIVE_WAY
     if isinstance(reply, Approval):
         return reply.approved
     return LATER if isinstance(reply, Pending) else reply

@@ -56,10 +56,10 @@ class Model(Callers):
         for line in doomed:
             line.superseded = True
         if self.hold == "failing":
-            self.hold = None
+            self.hold = self.until = None
 
     def prune(self, idle):
-        if idle and not self._has_work() and self.reported == len(self.turns):
+        if idle and not (self._has_work() or self.scheduled) and self.reported == len(self.turns):
             self.__init__()
 
     def _named_turn(self, who, number):

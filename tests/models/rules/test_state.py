@@ -10,4 +10,5 @@ def test_a_copy_has_every_field_and_shares_nothing_that_rules_change_in_place():
     state = replace(blank, **{name: object() for name in State.__struct_fields__[1:] if name not in mutable})
     copy = state.copy()
     assert copy == state
-    assert [name for name in ("session", *mutable) if getattr(copy, name) is getattr(state, name)] == ["requests"]
+    shared = {name for name in ("session", *mutable) if getattr(copy, name) is getattr(state, name)}
+    assert shared == {"requests", "scheduled", "calls"}

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import precondition, rule, run_state_machine_as_test
 
 from tests.models.rules.driver import SESSION
-from tests.models.rules.machine import SessionMachine, one_of, picks, principals, rarely
+from tests.models.rules.machine import one_of, picks, principals, rarely
 from tests.models.rules.pair import FAILED
 from tests.models.rules.past import Model
+from tests.models.rules.unattended import UnattendedMachine
 from turnkeeper import OWNER, Busy, Snapshot, Unavailable
 from turnkeeper.models.imports import ImportedEntries
 from turnkeeper.models.messages import commands
@@ -26,7 +27,7 @@ usually = one_of(True, True, True, False)
 with_a_past = precondition(lambda machine: machine.model.transcript)
 
 
-class ConversationMachine(SessionMachine):
+class ConversationMachine(UnattendedMachine):
     """Adds what changes, copies or erases a session's past."""
 
     def entry_id(self, pick):
