@@ -4,14 +4,21 @@ import hmac
 import json
 import runpy
 import threading
+from contextlib import nullcontext
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from importlib.util import module_from_spec, spec_from_file_location
 
 import pytest
+from fastapi.testclient import TestClient
 
-from tests.support.model_server import Gate, Reply
+from tests.support.clock import limits
+from tests.support.model_server import Call, Gate, Reply
 from tests.support.pydantic_agents import MODEL
 from tests.support.serving import EXAMPLES, Server
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
+from turnkeeper import Sidecar
+from turnkeeper.testing import kill_actor
 
 SECRET = "shared secret"
 
@@ -53,16 +60,31 @@ def service():
 
 
 @pytest.fixture
-def bot(model, service, store):
+def env(model, service, store):
     reply_url = f"http://127.0.0.1:{service.server_port}/"
-    env = {"TURNKEEPER_STORE": store, "TURNKEEPER_MODEL": MODEL, "WEBHOOK_SECRET": SECRET, "REPLY_URL": reply_url}
-    return lambda: Server("webhook_bot.py", **env)
+    return {"TURNKEEPER_STORE": store, "TURNKEEPER_MODEL": MODEL, "WEBHOOK_SECRET": SECRET, "REPLY_URL": reply_url}
 
 
-def deliver(server, chat, id, *, text=None, secret=SECRET):
-    body = json.dumps({"id": id, "chat": chat, "user": "ann", "text": id if text is None else text}).encode()
+@pytest.fixture
+def bot(env):
+    return lambda: Server("webhook_bot.py", QUIET_SECONDS="0", **env)
+
+
+@pytest.fixture
+def example(clock, env, monkeypatch):
+    """The bot as a module of this process, so that its host can have the test's clock."""
+    for name, value in (env | {"QUIET_SECONDS": "20"}).items():
+        monkeypatch.setenv(name, value)
+    spec = spec_from_file_location("webhook_bot", EXAMPLES / "webhook_bot.py")
+    spec.loader.exec_module(example := module_from_spec(spec))
+    example.Limits = limits
+    return example
+
+
+def deliver(server, chat, id, *, text=None, secret=SECRET, user="ann"):
+    body = json.dumps({"id": id, "chat": chat, "user": user, "text": id if text is None else text}).encode()
     headers = {"Content-Type": "application/json", "X-Signature": hmac.new(secret.encode(), body, "sha256").hexdigest()}
-    with server.client() as client:
+    with server.client() if isinstance(server, Server) else nullcontext(server) as client:
         return client.post("/webhook", content=body, headers=headers).status_code
 
 
@@ -101,10 +123,76 @@ def test_replies_go_out_after_a_restart(model, service, bot):
     with bot() as server:
         assert service.wait("unposted", 1) == [refused]
         (apology, ids, _), answer = service.wait("cut short", 2)
-        assert (apology.startswith("Sorry"), ids, answer[1]) == (True, ["B"], ["C"])
+        assert (apology.endswith("Please ask again."), ids, answer[1]) == (True, ["B"], ["C"])
         assert [deliver(server, "unposted", id) for id in "AD"] == [202, 202]
         assert service.wait("unposted", 2)[1][:2] == ("echo: D", ["D"])
     assert [request.user_texts for request in model.requests] == [["A"], ["B"], ["B", "C"], ["A", "D"]]
+
+
+def test_it_waits_for_quiet_and_its_reminders_outlive_a_restart(clock, example, model, service):
+    remind = Call("remind", {"about": "the train", "in_minutes": 60})
+    model.script(Reply("It leaves at 9:40.", calls=[remind]), Reply("Reminder set."), Reply("Your train!"))
+    with TestClient(example.app) as server:
+        deliver(server, "room", "When is my train?")
+        deliver(server, "room", "Remind me too.")
+        clock.advance(21)
+        assert service.wait("room", 1)[0][:2] == (
+            "It leaves at 9:40.\n\nReminder set.",
+            ["When is my train?", "Remind me too."],
+        )
+    with TestClient(example.app):
+        clock.advance(3601)
+        assert service.wait("room", 2)[1][:2] == ("Your train!", [])
+    assert "the train" in model.requests[-1].new_texts[0]
+
+
+def call_on(server, name):
+    return server.portal.call(getattr(server.app_state["host"], name))
+
+
+def let_holds_pass(clock, server, condition):
+    """Time passes only while nothing runs, so that the clock alone decides what the model's outage meets."""
+
+    def passed():
+        children = call_on(server, "status").children.values()
+        starting = any(child.state == "restarting" for child in children)
+        if not starting and all(info.status != "running" for info in call_on(server, "sessions")):
+            clock.advance(1)
+        return condition()
+
+    eventually(passed, timeout=4 * PATIENCE)
+
+
+def test_an_outage_of_a_minute_leaves_no_message_without_a_word(clock, example, model, service):
+    model.respond = lambda request: Reply("down", status=503)
+    with TestClient(example.app) as server:
+        deliver(server, "room", "A")
+        let_holds_pass(clock, server, lambda: model.requests)
+        back = clock.now() + timedelta(seconds=60)
+        deliver(server, "room", "B")
+        deliver(server, "other", "C")
+        let_holds_pass(clock, server, lambda: clock.now() > back)
+        model.respond = None
+        let_holds_pass(clock, server, lambda: len(service.attempts) == 3)
+    assert sorted(id for attempt in service.attempts for id in attempt[3]) == ["A", "B", "C"]
+
+
+@pytest.mark.integration
+@pytest.mark.timeout(300)
+def test_a_sidecar_that_dies_five_times_leaves_no_message_without_a_word(clock, example, model, service):
+    example.agent = Sidecar("webhook_bot:agent", cwd=EXAMPLES)
+    model.script(*[Reply("cut", before=Gate()) for _ in range(5)])
+    with TestClient(example.app) as server:
+        for user in "ABCDEF":
+            deliver(server, "room", user, user=user)
+        for number in range(1, 6):
+            let_holds_pass(clock, server, lambda number=number: len(model.requests) == number)
+            kill_actor(server.app_state["host"], "sidecar")
+            service.wait("room", number)
+        let_holds_pass(clock, server, lambda: len(service.attempts) == 6)
+    *apologies, (answer, _, _) = replies = service.replies("room")
+    assert [ids for _, ids, _ in replies] == [[id] for id in "ABCDEF"]
+    assert ({text for text, _, _ in apologies}, answer[:5]) == ({example.APOLOGY}, "echo:")
 
 
 def test_it_does_not_start_with_an_empty_secret(monkeypatch):

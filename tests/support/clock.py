@@ -33,7 +33,7 @@ class Clock:
         return (moment - self.now()).total_seconds()
 
     def advance(self, seconds, steps=1):
-        """Let time pass, and return once the timers that were due have fired."""
+        """Let time pass, and return once the sessions' timers that were due have fired."""
         for _ in range(steps):
             self.awake += seconds / steps
             with self.lock:
@@ -75,4 +75,5 @@ class _Shifted(Dispatcher):
     def fire_timers(self):
         fired = Future()
         self.post((lambda task: self.later(0, task), (fired.set_result, None)))
-        fired.result(PATIENCE)
+        if self._name == "sessions":  # a supervisor blocks while its child starts
+            fired.result(PATIENCE)
