@@ -16,6 +16,7 @@ USUAL = (
     "profile",
     "steering",
     "open-turns",
+    "scheduled",
     "flat",
     "deltas",
     "overload",
