@@ -74,7 +74,9 @@ def approve_and_die(store, ledger, when, fatal):
 def test_the_tool_runs_at_most_once_and_never_unapproved(store, open_host, tmp_path, commit, when):
     ledger, number = tmp_path / "ledger", COMMITS.index(commit) + 1
     ledger.touch()
-    victim = subprocess.run([sys.executable, "-m", __name__, store, ledger, when, str(number)], cwd=ROOT, timeout=PATIENCE)
+    victim = subprocess.run(
+        [sys.executable, "-m", __name__, store, ledger, when, str(number)], cwd=ROOT, timeout=PATIENCE
+    )
     assert victim.returncode == -signal.SIGKILL
     chat = open_host(agent, **options(ledger)).session("chat")
     answer_all(chat, False)

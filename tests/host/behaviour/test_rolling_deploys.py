@@ -95,4 +95,3 @@ def test_no_turn_is_cut_no_step_repeated_and_no_approval_lost(grace, store, open
     assert sorted(ledger.paid) == sorted(ledger.approved) == sorted(f"{id} {n}" for id in sent for n in PAYING_STEPS)
     assert all(len(result.texts) == STEPS for result in results)
     assert ledger.gave_way and ledger.approvals_that_moved, "the deploys met no work"
-    print("FIG", len(sent), len(ledger.steps), len(ledger.paid), ledger.gave_way, ledger.approvals_that_moved)

@@ -90,7 +90,9 @@ class Callers(Requests):
             return None
         if self.shown_hold == "failing":
             raise Refused("unavailable")
-        if (id in self.queue or (self.turn and self.turn.gave_way and id not in self.scheduled)) and who.role != "viewer":
+        if (
+            id in self.queue or (self.turn and self.turn.gave_way and id not in self.scheduled)
+        ) and who.role != "viewer":
             self.after_restart = False
         return LATER
 

@@ -264,7 +264,9 @@ class SessionMachine(RuleBasedStateMachine):
             asked = protocol.Approve(run_id, "shell", {"line": "ls"}, effect, timeout, call)
             self.do(asked, "approve", run, effect, timeout, call)
         else:
-            self.do(protocol.Ask(run_id, (Question("Go on?", ("yes", "no")),), timeout, call), "ask", run, timeout, call)
+            self.do(
+                protocol.Ask(run_id, (Question("Go on?", ("yes", "no")),), timeout, call), "ask", run, timeout, call
+            )
         for answer in then if self.model.requests else ():
             self.answer(1, answer)
 

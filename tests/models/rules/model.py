@@ -283,7 +283,9 @@ class Turns:
 
     def _offer(self):
         turn = self.running
-        open_to_it = turn and not (self.host.closing or turn.wish or turn.kind == "compact" or self.after_restart or self.waiting_plans)
+        open_to_it = turn and not (
+            self.host.closing or turn.wish or turn.kind == "compact" or self.after_restart or self.waiting_plans
+        )
         if not (open_to_it and self.promoted and self._eligible(self.promoted[0])):
             self.offered_id = None
         elif self.offered_id != self.promoted[0]:
