@@ -5,8 +5,9 @@ from typing import Any
 import click
 
 from turnkeeper import TurnkeeperError
-from turnkeeper.console.commands import reading, trying, upkeep
-from turnkeeper.console.wording import inert, one_line, without_password
+from turnkeeper.console.advice import exit_code, explained
+from turnkeeper.console.commands import driving, reading, trying, upkeep
+from turnkeeper.console.wording import inert, without_password
 
 
 class Commands(click.Group):
@@ -19,19 +20,21 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except TurnkeeperError as error:
-            raise click.ClickException(one_line(without_password(str(error)), 2000)) from None
+            click.echo(f"Error: {explained(error)}", err=True)
+            ctx.exit(exit_code(error))
         except click.UsageError as error:  # it may quote a URL that was given in the wrong place
             raise click.UsageError(inert(without_password(error.format_message())), error.ctx) from None
 
 
 @click.group(
     cls=Commands,
-    commands=[*trying.COMMANDS, *reading.COMMANDS, *upkeep.COMMANDS],
+    commands=[*trying.COMMANDS, *reading.COMMANDS, *driving.COMMANDS, *upkeep.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="turnkeeper", prog_name="turnkeeper")
 def main() -> None:
     """A durable turn queue for hosts of AI agents.
 
-    STORE is the path of a SQLite file, or a postgresql:// URL. Reading one is safe beside a live host.
+    STORE is the path of a SQLite file, or a postgresql:// URL. All but `chat`, `restore` and `copy` work
+    beside a live host, and so does `chat --attach`.
     """

@@ -23,7 +23,7 @@ _HOLDS = {
     "plan": "A plan waits for an answer.",
     "debounce": "It waits a moment, in case more messages follow.",
     "capacity": "Every turn slot is in use; this starts when one is free.",
-    "unavailable": "The sidecar is away; this starts when it returns.",
+    "unavailable": "The agent cannot be reached; this starts when it is back.",
 }
 
 

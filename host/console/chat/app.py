@@ -12,10 +12,11 @@ from textual.reactive import var
 from textual.screen import Screen
 from textual.widgets import Footer
 
-from turnkeeper import AsyncHost, AsyncSession, ChildStatus, Event, Snapshot, TurnkeeperError
+from turnkeeper import AsyncClient, AsyncHost, AsyncSession, ChildStatus, Event, Snapshot, TurnkeeperError
 from turnkeeper.console.chat import status
 from turnkeeper.console.chat.composer import Composer
 from turnkeeper.console.chat.drafts import SessionDraft
+from turnkeeper.console.chat.health import Health, health_of
 from turnkeeper.console.chat.ordered_keys import OrderedKeysApp
 from turnkeeper.console.chat.palette import session_calls
 from turnkeeper.console.chat.queue_view import NARROW, ROW_KEYS, QueueRow, QueueView
@@ -69,7 +70,7 @@ class ChatApp(OrderedKeysApp):
 
     def __init__(
         self,
-        host: AsyncHost,
+        host: AsyncHost | AsyncClient,
         session_id: str,
         *,
         hint: str = "",
@@ -79,7 +80,7 @@ class ChatApp(OrderedKeysApp):
         self.theme = "tokyo-night"
         self._host = host
         self._agent_health = agent_health
-        self._health: list[ChildStatus] = []
+        self._health = Health()
         self._stale = False
         self._top_line = status.TopLine()
         self._transcript = Transcript(WELCOME + hint)
@@ -148,20 +149,10 @@ class ChatApp(OrderedKeysApp):
         self._draw_soon()
 
     async def _watch_health(self) -> None:
-        # No event tells of a process that the agent itself keeps, so the heartbeat stands in.
-        async with self._host.events(heartbeat=1.0) as stream:
-            await self._read_health()
-            async for _ in stream:
-                await self._read_health()
-
-    async def _read_health(self) -> None:
-        children = (await self._host.status()).children
-        core, sidecar = children["core"], children["sidecar"]
-        in_process = sidecar.state == "running" and sidecar.pid is None
-        health = [child for child in (core, self._agent_health() if in_process else sidecar) if child]
-        if health != self._health:
-            self._health = health
-            self._draw_soon()
+        async for health in health_of(self._host, self._agent_health):
+            if health != self._health:
+                self._health = health
+                self._draw_soon()
 
     def _draw_soon(self) -> None:
         """However fast events come, the screen is drawn once a frame."""
@@ -176,7 +167,7 @@ class ChatApp(OrderedKeysApp):
         self._stale = False
         snapshot = self.model.snapshot
         self._transcript.stream(snapshot)
-        self._top_line.show(self.model.session.id, snapshot, self._health)
+        self._top_line.show(self.model.session.id, snapshot, self._health.children)
         self._notices.shown = tuple(status.notices(snapshot, self._health))
         self.turn_is_open = snapshot.turn is not None
         self.can_go_back = self.model.can_go_back
@@ -293,7 +284,8 @@ class ChatApp(OrderedKeysApp):
         self._transcript.toggle_details()
 
     def action_restart(self, child: str) -> None:
-        self._call(partial(self._host.restart, child))
+        if isinstance(self._host, AsyncHost):
+            self._call(partial(self._host.restart, child))
         self._composer.focus()
 
     def action_answer(self, agree: bool) -> None:

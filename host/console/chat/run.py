@@ -10,12 +10,13 @@ from typing import TextIO
 from rich.console import Console
 from textual import events
 
-from turnkeeper import AsyncHost, InvalidArgument, Limits, Unsupported
+from turnkeeper import AsyncClient, AsyncHost, InvalidArgument, Limits, StoreLocked, Unsupported
 from turnkeeper.console.agents import tour
 from turnkeeper.console.agents.choice import AgentChoice
 from turnkeeper.console.chat.app import ChatApp
 from turnkeeper.console.wording import inert, one_line
 from turnkeeper.models.checks import check_id
+from turnkeeper.models.store.location import is_connection_string
 
 
 class LoggingChatApp(ChatApp):
@@ -30,13 +31,18 @@ class LoggingChatApp(ChatApp):
         os.write(2, event.text.encode(errors="backslashreplace"))
 
 
-def run_chat(store: str, choice: AgentChoice, session_id: str, *, log: str | None) -> int:
-    """Returns the exit code."""
+def run_chat(store: str, choice: AgentChoice | None, session_id: str, *, log: str | None) -> int:
+    """Returns the exit code. With no `choice` of an agent, the chat is a client of the store's host."""
     check_id("--session", session_id)
-    agent = choice.for_host()
-    host = AsyncHost(store, agent, limits=Limits(lock_timeout=0))  # a person is waiting for the answer
-    hint = tour.HINT if choice.option == "tour" else ""
-    health = getattr(agent, "status", None) if choice.option == "acp" else None
+    host: AsyncHost | AsyncClient
+    hint, health = "", None
+    if choice is None:
+        host = AsyncClient(store)
+    else:
+        agent = choice.for_host()
+        host = AsyncHost(store, agent, limits=Limits(lock_timeout=0))  # a person is waiting for the answer
+        hint = tour.HINT if choice.option == "tour" else ""
+        health = getattr(agent, "status", None) if choice.option == "acp" else None
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Unsupported("chat needs a terminal; `turnkeeper show` prints a session without one")
 
@@ -50,14 +56,20 @@ def run_chat(store: str, choice: AgentChoice, session_id: str, *, log: str | Non
             try:
                 await app.run_async()
             finally:
-                await host.close(grace=0)  # whoever quits does not want to wait; the turn can be retried
+                if isinstance(host, AsyncHost):
+                    await host.close(grace=0)  # whoever quits does not want to wait; the turn can be retried
                 for id, text in app.unsent.items():
                     where = "" if id == app.model.session.id else f" in {one_line(id)}"
                     print(f"Not sent{where}:\n{inert(text)}", file=terminal)
             return app.return_code or 0
 
     with _terminal_for_textual_alone(log or os.devnull) as terminal:
-        return asyncio.run(chat(terminal))
+        try:
+            return asyncio.run(chat(terminal))
+        except StoreLocked:
+            if choice is None or is_connection_string(store):
+                raise
+            raise StoreLocked(f"another host has {store!r} open; add --attach to chat through that host") from None
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Input, OptionList
 from textual.widgets.option_list import Option
 
-from turnkeeper import AsyncHost, SessionInfo, TurnkeeperError
+from turnkeeper import AsyncClient, AsyncHost, SessionInfo, TurnkeeperError
 from turnkeeper.console.wording import age, one_line
 
 PAGE = 100
@@ -26,7 +26,7 @@ class SessionPicker(ModalScreen[str]):
         Binding("down", "app.focus('stored')", show=False),
     ]
 
-    def __init__(self, host: AsyncHost) -> None:
+    def __init__(self, host: AsyncHost | AsyncClient) -> None:
         super().__init__()
         self._host = host
         self._listed: list[SessionInfo] = []

@@ -11,6 +11,7 @@ from textual.widgets import Button, Static
 
 from turnkeeper import ChildStatus, Snapshot
 from turnkeeper.console.chat.fitted_label import FittedLabel
+from turnkeeper.console.chat.health import Health
 from turnkeeper.console.wording import MUTED, counted, hold_text, one_line
 
 RESUMABLE = ("paused", "backoff", "stopped", "failing", "restart")
@@ -32,11 +33,12 @@ def can_retry(snapshot: Snapshot) -> bool:
     return snapshot.turn is None and last is not None and last.status != "completed" and last.kind != "plan"
 
 
-def notices(snapshot: Snapshot, children: list[ChildStatus]) -> Iterator[Notice]:
-    for child in children:
+def notices(snapshot: Snapshot, health: Health) -> Iterator[Notice]:
+    yield from (Notice(f"{each[0].upper()}{each[1:]}.") for each in health.problems)
+    for child in health.children:
         if child.state == "failed":
             text = f"The {child.name} failed: {one_line(child.error or '')}"
-            ours = child.name in ("core", "sidecar")
+            ours = child.name in health.restartable
             yield Notice(text, "Restart", f"restart({child.name!r})") if ours else Notice(text)
     if snapshot.turn is None and (last := snapshot.last_turn) and last.status != "completed":
         text = "The last turn failed" if last.status == "failed" else f"The last turn was {last.status}"
@@ -66,7 +68,7 @@ class TopLine(Horizontal):
         yield Static(id="title")
         yield FittedLabel(id="health")
 
-    def show(self, session_id: str, snapshot: Snapshot, children: list[ChildStatus]) -> None:
+    def show(self, session_id: str, snapshot: Snapshot, children: tuple[ChildStatus, ...]) -> None:
         settings = snapshot.settings
         session = Content.assemble(
             (one_line(session_id, 20), "bold"),

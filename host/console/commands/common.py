@@ -17,9 +17,18 @@ def print_json(data: object) -> None:
     click.echo(json.dumps(data, indent=2))  # ASCII only, so no control character gets through
 
 
+def echo(line: str, *, err: bool = False) -> None:
+    _never_fail_to_encode()
+    click.echo(line, err=err)
+
+
 def console() -> "Console":
     from rich.console import Console
 
+    _never_fail_to_encode()
+    return Console(highlight=False, emoji=False)
+
+
+def _never_fail_to_encode() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    return Console(highlight=False, emoji=False)

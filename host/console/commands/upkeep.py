@@ -4,9 +4,28 @@ import sys
 
 import click
 
-from turnkeeper import Inspector, copy_store, restore_store
-from turnkeeper.console.commands.common import json_option, print_json
-from turnkeeper.console.wording import counted, one_line, without_password
+from turnkeeper import Client, Inspector, SessionInfo, copy_store, restore_store
+from turnkeeper.console.commands.common import echo, json_option, print_json
+from turnkeeper.console.commands.times import duration
+from turnkeeper.console.wording import counted, inert, one_line, short_time, without_password
+
+
+@click.command()
+@click.argument("store")
+@json_option
+def health(store: str, as_json: bool) -> None:
+    """Name what is stuck, undelivered or failed.
+
+    The exit code is 1 if there is anything.
+    """
+    with Inspector(store) as inspector:
+        problems = inspector.health()
+    if as_json:
+        print_json({"ok": not problems, "problems": list(problems)})
+    else:
+        echo("\n".join(one_line(each, 2000) for each in problems) or "All is well.")
+    if problems:
+        sys.exit(1)
 
 
 @click.command()
@@ -22,9 +41,30 @@ def check(store: str, as_json: bool) -> None:
     if as_json:
         print_json({"ok": not faults, "faults": faults})
     else:
-        click.echo("\n".join([*map(one_line, faults), f"Found {counted(len(faults), 'fault')}."]))
+        echo("\n".join([*map(one_line, faults), f"Found {counted(len(faults), 'fault')}."]))
     if faults:
         sys.exit(1)
+
+
+@click.command()
+@click.argument("store")
+@click.option("--idle-for", type=duration, help="Only sessions with no activity for this long, such as 30d.")
+@click.option("--user", metavar="ID", help="Only this user's sessions.")
+@click.option("--dry-run", is_flag=True, help="List them, and delete nothing.")
+def prune(store: str, idle_for: float | None, user: str | None, dry_run: bool) -> None:
+    """Delete old sessions, or one user's.
+
+    A session with unfinished work stays. Each one is named as it goes.
+    """
+    if idle_for is None and user is None:
+        raise click.UsageError("give --idle-for, --user or both; --idle-for 0 matches every idle session")
+
+    def name(info: SessionInfo) -> None:
+        echo(f"{inert(info.id)}  last active {short_time(info.updated_at)}")
+
+    with Client(store) as client:
+        count = client.prune(idle_for=idle_for, user=user, dry_run=dry_run, progress=name)
+    echo(f"{'Would delete' if dry_run else 'Deleted'} {counted(count, 'session')}.")
 
 
 @click.command()
@@ -36,7 +76,7 @@ def backup(store: str, dest: str) -> None:
         raise click.ClickException("DEST must be the path of a file; `turnkeeper copy` writes to PostgreSQL")
     with Inspector(store) as inspector:
         inspector.backup(dest)
-    click.echo(f"Wrote {one_line(dest)}.")
+    echo(f"Wrote {one_line(dest)}.")
 
 
 @click.command()
@@ -52,9 +92,9 @@ def restore(backup: str, store: str, keep: str | None) -> None:
 
     with shown_progress("Restoring") as progress:
         kept = restore_store(backup, store, progress, keep=keep)
-    click.echo(f"Restored {one_line(without_password(store))} from {one_line(backup)}.")
+    echo(f"Restored {one_line(without_password(store))} from {one_line(backup)}.")
     if kept:
-        click.echo(f"What it held before is in {one_line(str(kept))}.")
+        echo(f"What it held before is in {one_line(str(kept))}.")
 
 
 @click.command()
@@ -69,7 +109,7 @@ def copy(sqlite: str, url: str) -> None:
 
     with shown_progress("Copying") as progress:
         rows = copy_store(sqlite, url, progress)
-    click.echo(f"Copied {counted(rows, 'row')} to {one_line(without_password(url))}.")
+    echo(f"Copied {counted(rows, 'row')} to {one_line(without_password(url))}.")
 
 
-COMMANDS = (check, backup, restore, copy)
+COMMANDS = (health, check, prune, backup, restore, copy)

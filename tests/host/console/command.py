@@ -12,5 +12,5 @@ HOSTILE = "[bold red]loud[/] [@click=app.quit]x[/] [/oops] :smile: \x1b[2J\x1b]0
 SHOWN = r"[bold red]loud[/] [@click=app.quit]x[/] [/oops] :smile: \x1b[2J\x1b]0;title\x07 \x9b31m"
 
 
-def turnkeeper(*args, columns=200):
-    return CliRunner().invoke(main, list(map(str, args)), env={"COLUMNS": str(columns)}, catch_exceptions=False)
+def turnkeeper(*args, columns=200, input=None):
+    return CliRunner().invoke(main, list(map(str, args)), input, env={"COLUMNS": str(columns)}, catch_exceptions=False)

@@ -143,10 +143,30 @@ def test_quitting_prints_the_draft_of_each_session(terminal):
     terminal.shows("Not sent in chat:\nfirst\nNot sent:\nsecond", "exit code 0.")
 
 
+def test_an_attached_chat_follows_hosts_as_they_come_and_go(terminal, tmp_path):
+    store, agent = tmp_path / "turnkeeper.db", ScriptedAgent()
+    gate = agent.hold("slow")
+    with Host(store, agent):
+        terminal.chat("--attach")
+        terminal.press("one", "Enter")
+        terminal.shows("echo: one")
+    terminal.shows("No host has the store open")
+    terminal.press("two", "Enter")
+    terminal.shows("Held:", "two")
+    with Host(store, agent, auto_resume=True) as host:
+        terminal.shows("echo: one", "echo: two", "core ok")
+        terminal.press("slow", "Enter")
+        gate.reached()
+        terminal.press("C-q")
+        terminal.shows("exit code 0.")
+        assert host.session("chat").snapshot().turn.status == "running"
+        gate.open()
+
+
 def test_a_store_that_is_in_use_is_refused(terminal, tmp_path):
     with Host(tmp_path / "turnkeeper.db", ScriptedAgent()):
         terminal.chat(until="exit code 1.")
-    terminal.shows("another host")
+    terminal.shows("another host", "--attach")
 
 
 @pytest.mark.parametrize("session", ["", "a\tb", "x" * 1000], ids=["empty", "control", "long"])
@@ -210,6 +230,7 @@ def test_an_acp_agent_answers(terminal, tmp_path, place):
         ("--acp no-such-program", "was not found"),
         ("--model no-such-provider:x --sidecar", "cannot use --model"),
         ("--agent a:b --model c", "only one of"),
+        ("--attach --sidecar", "runs no agent"),
         ("", "needs a terminal"),
     ],
 )
