@@ -22,8 +22,8 @@ test-floors: .venv-floors/installed
 	.venv-floors/bin/python -m tests.support.postgres .venv-floors/bin/pytest -n 4 $(ARGS)
 
 test-integrations: venv
-	tests/integrations/install-opencode
-	$(BIN)/pytest -m integration $(ARGS)
+	tests/integrations/install-agents
+	tests/integrations/loopback-only $(BIN)/pytest -n 2 -m integration $(ARGS)
 
 test-postgres: venv
 	$(BIN)/python -m tests.support.postgres $(BIN)/pytest -n 4 --store=postgres $(ARGS)

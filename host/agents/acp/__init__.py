@@ -1,27 +1,25 @@
 """Puts any Agent Client Protocol agent behind a host: `Host("agent.db", adapt(["opencode", "acp"]))`."""
 
 import asyncio
+import dataclasses
 import os
 import shutil
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Mapping, Sequence
 
 from turnkeeper.agents.toolkit.extras import needs_extra
 
 with needs_extra("acp"):
     import acp
 
-from turnkeeper.agents.acp import _prompts as prompts
-from turnkeeper.agents.acp._client import AgentClient, refusal
-from turnkeeper.agents.acp._exchange import Exchange
-from turnkeeper.agents.acp._process import Options, SupervisedAgent
-from turnkeeper.agents.acp._recorder import Recorder
-from turnkeeper.agents.acp._session import AgentSession
-from turnkeeper.agents.toolkit.wording import APPROVED, SUMMARIZE
+from turnkeeper.agents.acp._keys import keys_in
+from turnkeeper.agents.acp._options import Options
+from turnkeeper.agents.acp._process import SupervisedAgent
+from turnkeeper.agents.acp._run import Run
 from turnkeeper.models.checks import check_seconds, check_type
-from turnkeeper.models.errors import InvalidArgument, TurnStopped, Unavailable, Unsupported
+from turnkeeper.models.errors import InvalidArgument, Unsupported
 from turnkeeper.models.limits import RestartPolicy
-from turnkeeper.models.records import ChildStatus, Entry
+from turnkeeper.models.records import ChildStatus
+from turnkeeper.runtime.launch.secrets import Secrets
 from turnkeeper.runtime.sidecar import Sidecar, StrPath
 from turnkeeper.runtime.turn import Turn
 from turnkeeper.supervision.process import Diagnose, OnStderr, Program
@@ -42,15 +40,30 @@ def adapt(
     restart: RestartPolicy = RestartPolicy(),
     start_timeout: float = 60.0,
     cancel_timeout: float = 30.0,
+    asking_mode: str | None = None,
+    auth_method: str | None = None,
 ) -> "AcpAgent":
     """An agent that runs `command`, without a shell, and speaks ACP to it. One process serves all sessions.
 
-    The process inherits only the basics, such as `HOME` and `PATH`, so give it its keys in `env`. It works
-    in `cwd` unless a session has a project. It is killed if it ignores a cancel for `cancel_timeout` seconds.
+    Args:
+        command: The program and its arguments.
+        env: Laid over the basics that the process inherits, such as `HOME` and `PATH`. Give it its keys here.
+        cwd: Where the process runs, and the folder of each session that has no project.
+        on_stderr: Gets each line that it writes to stderr.
+        diagnose: As for a `Sidecar`.
+        memory_limit: As for a `Sidecar`.
+        restart: The process's own budget of restarts.
+        start_timeout: Seconds to answer `initialize`, and each call that sets a session up.
+        cancel_timeout: Seconds that a stop waits for running tools, and that the agent may then ignore the cancel.
+        asking_mode: The id of the agent's mode that asks before it acts, if that is not found by itself.
+        auth_method: The id of the way to log in. By default it is one that uses a key.
     """
     check_type("command", command, Sequence)
     check_type("restart", restart, RestartPolicy)
     check_seconds("cancel_timeout", cancel_timeout, positive=True)
+    for name, value in (("asking_mode", asking_mode), ("auth_method", auth_method)):
+        if value is not None:
+            check_type(name, value, str)
     child = Sidecar(
         command=command,
         env=env,
@@ -65,7 +78,21 @@ def adapt(
     program = child.program(frozenset(os.environ.keys() - basics - child.env.keys()), "the ACP agent")
     folder = child.cwd or os.getcwd()
     _check_found(program, folder)
-    return AcpAgent(Options(program, restart, start_timeout, cancel_timeout), folder)
+    keys = list(keys_in(child.env))
+    secrets = Secrets(keys)
+    return AcpAgent(
+        Options(
+            program=dataclasses.replace(program, redact=secrets.redact),
+            cwd=folder,
+            restart=restart,
+            start_timeout=start_timeout,
+            cancel_timeout=cancel_timeout,
+            secrets=secrets,
+            has_key=bool(keys),
+            auth_method=auth_method,
+            asking_mode=asking_mode,
+        )
+    )
 
 
 def _check_found(program: Program, folder: str) -> None:
@@ -80,21 +107,15 @@ def _check_found(program: Program, folder: str) -> None:
 class AcpAgent:
     """What `adapt` returns. It serves one host at a time, and can serve another once that one is closed."""
 
-    def __init__(self, options: Options, cwd: str) -> None:
+    def __init__(self, options: Options) -> None:
         self._options = options
-        self._cwd = cwd
         self._supervised: SupervisedAgent | None = None
 
     async def __call__(self, turn: Turn) -> None:
-        turn.steerable = False
-        history = await turn.history()
-        async with AsyncExitStack() as claim:
-            async with _unless_stopped(turn):
-                client, session = await self._prepare(turn, history, claim)
-            try:
-                await _converse(turn, history, client, session)
-            except (acp.RequestError, ConnectionError) as error:
-                raise await refusal(client.transport, error) from None
+        self._supervised = supervised = self._supervised or SupervisedAgent(self._options)
+        if supervised.loop is not asyncio.get_running_loop():
+            raise Unsupported("this ACP agent serves another host; call adapt() once for each")
+        await Run(turn, supervised, self._options).run()
 
     def status(self) -> ChildStatus | None:
         """The health of the process, or `None` if no turn has needed it. Safe from any thread."""
@@ -107,77 +128,3 @@ class AcpAgent:
         if supervised and supervised.loop is asyncio.get_running_loop():
             self._supervised = None
             await supervised.close()
-
-    async def _prepare(
-        self, turn: Turn, history: list[Entry], claim: AsyncExitStack
-    ) -> tuple[AgentClient, AgentSession]:
-        """Do all that can be done before `take`, so that a failure here costs no message."""
-        self._supervised = supervised = self._supervised or SupervisedAgent(self._options)
-        if supervised.loop is not asyncio.get_running_loop():
-            raise Unsupported("this ACP agent serves another host; call adapt() once for each")
-        launch = turn.launch
-        models = [f"{launch.provider}/{launch.model}", launch.model] if launch.model else []
-        while True:
-            client = await supervised.client(turn.id)
-            try:
-                session = await client.claim(history, launch.project or self._cwd)
-                claim.callback(session.release)
-                await session.choose("mode", ["plan"] if _planning(turn) else [])
-                await session.choose("model", models)
-            except (acp.RequestError, ConnectionError) as error:
-                failure = await refusal(client.transport, error)
-                if client.transport.alive:
-                    raise failure from None
-            if client.transport.alive:
-                return client, session
-
-
-async def _converse(turn: Turn, history: list[Entry], client: AgentClient, session: AgentSession) -> None:
-    turn.steerable = client.steers
-    session.turn_ids.add(turn.id)
-    again = turn.inputs
-    fresh = await turn.take(data=session.link.as_data())
-
-    prompt = prompts.recap(history) if session.blank else []
-    if turn.kind == "compact":
-        if not history:
-            return
-        prompt.append(prompts.text(SUMMARIZE))
-    if turn.plan:
-        prompt += [prompts.text(APPROVED), prompts.text(turn.plan)]
-    if again:
-        prompt.append(prompts.text(prompts.AGAIN))
-    prompt += prompts.blocks([*again, *fresh], client.accepts)
-
-    recorder = Recorder(turn, session.link)
-    await Exchange(turn, client, session, recorder).run(prompt)
-    if turn.kind == "compact":
-        if not await recorder.record_text("summary"):
-            raise Unavailable("the ACP agent gave no summary, so nothing was compacted")
-        return
-    await recorder.record_text()
-    if _planning(turn) and recorder.reply.strip():
-        await turn.propose(recorder.reply)
-
-
-def _planning(turn: Turn) -> bool:
-    return turn.mode == "plan" and turn.kind == "prompt"
-
-
-@asynccontextmanager
-async def _unless_stopped(turn: Turn) -> AsyncIterator[None]:
-    """Cancel the block, and raise `TurnStopped`, if the turn is stopped meanwhile."""
-
-    async def expire() -> None:
-        await turn.stopped()
-        scope.reschedule(0)
-
-    try:
-        async with asyncio.timeout(None) as scope:
-            watcher = asyncio.create_task(expire())
-            try:
-                yield
-            finally:
-                watcher.cancel()
-    except TimeoutError:
-        raise TurnStopped(f"turn {turn.id} was stopped") from None

@@ -1,34 +1,26 @@
 """An ACP agent's process, kept alive by the supervisor and the clean-up that a sidecar has."""
 
 import asyncio
+from collections import deque
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 from msgspec.structs import replace
 
-from turnkeeper.agents.acp._client import AgentClient, refusal
+from turnkeeper.agents.acp._client import AgentClient
+from turnkeeper.agents.acp._options import Options
 from turnkeeper.agents.acp._transport import LineTransport
 from turnkeeper.models.errors import Unavailable, Unsupported
-from turnkeeper.models.limits import RestartPolicy
 from turnkeeper.models.records import ChildStatus
 from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.supervision.actor import OnCrash
 from turnkeeper.supervision.dispatcher import Dispatcher
-from turnkeeper.supervision.process import ChildProcess, ChildUnusable, Program
+from turnkeeper.supervision.process import ChildProcess, ChildUnusable
 from turnkeeper.supervision.supervisor import Open, Revive, SupervisorActor
 
 # How long an agent gets to save its sessions and exit.
 EXIT_GRACE = 2.0
-
-
-@dataclass(frozen=True)
-class Options:
-    program: Program
-    restart: RestartPolicy
-    start_timeout: float
-    cancel_timeout: float
 
 
 class AgentProcess:
@@ -65,7 +57,7 @@ class AgentProcess:
     async def _connect(self, options: Options, closing: asyncio.Future[None], on_death: OnCrash) -> None:
         transport = LineTransport(self._child, self._death)
         await transport.open()
-        self.client = AgentClient(transport, options.cancel_timeout)
+        self.client = AgentClient(transport, options)
         greeting = asyncio.create_task(self.client.initialize())
         await asyncio.wait([greeting, closing], timeout=options.start_timeout, return_when=asyncio.FIRST_COMPLETED)
         if not greeting.done():
@@ -73,7 +65,7 @@ class AgentProcess:
         try:
             await greeting
         except Exception as error:
-            failure = await refusal(transport, error)
+            failure = await self.client.failure(error)
             await self.client.close()
             raise failure from None
         self._death.add_done_callback(lambda death: on_death(death.result()))
@@ -88,6 +80,10 @@ class SupervisedAgent:
 
     def __init__(self, options: Options) -> None:
         self.loop = asyncio.get_running_loop()
+        self.unloadable: set[str] = set()
+        """The sessions that a process hung on, which the next one is spared."""
+        self.unsent: deque[str] = deque(maxlen=1000)
+        """The latest turns that began here and have taken nothing."""
         self._options = options
         self._bridge = LoopBridge(self.loop)
         self._closing: asyncio.Future[None] = self.loop.create_future()

@@ -2,22 +2,22 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
 from urllib.parse import quote
 
 from acp import schema
+from msgspec.structs import replace
 
+from turnkeeper.agents.acp._session import AgentSession
+from turnkeeper.agents.toolkit import wording
+from turnkeeper.agents.toolkit.history import History, Marks
 from turnkeeper.agents.toolkit.inline import is_inline, read_inline
-from turnkeeper.agents.toolkit.wording import as_line
 from turnkeeper.models.errors import Unsupported
 from turnkeeper.models.records import Attachment, Entry, Message
+from turnkeeper.runtime.turn import Turn
 
-Block = (
-    schema.TextContentBlock
-    | schema.ImageContentBlock
-    | schema.AudioContentBlock
-    | schema.ResourceContentBlock
-    | schema.EmbeddedResourceContentBlock
-)
+Block = dict[str, Any]
 
 RECAP_CHARACTERS = 100_000
 TOOL_CHARACTERS = 2_000
@@ -27,56 +27,114 @@ RECAP = (
     "An entry marked partial was cut short."
 )
 AGAIN = "Your work on the following was cut short, and part of it may be done. Check what is left, and finish it."
+STATE_PLAN = "You may only read until a plan is approved. Use no more tools, and give your whole plan as your reply."
+BLANK = "[An empty message]"
 
 
 def text(content: str) -> Block:
-    return schema.TextContentBlock(text=content)
+    return {"type": "text", "text": content}
 
 
-def blocks(messages: Sequence[Message], accepted: schema.PromptCapabilities) -> list[Block]:
-    found = []
-    for message in messages:
-        if message.text:
-            found.append(text(message.text))
-        found += [_attached(attachment, accepted) for attachment in message.draft.attachments]
-    return found
+def denial(call: str, reason: str) -> str:
+    return f"The user denied your call `{call}`, so it did not run. Go on with their reason in mind: {reason}"
 
 
-def recap(history: Sequence[Entry]) -> list[Block]:
+class Prompter:
+    """Takes a turn's input for one session of the agent, and words it. Make it before anything is taken."""
+
+    def __init__(
+        self, turn: Turn, session: AgentSession, history: Sequence[Entry], accepted: schema.PromptCapabilities
+    ) -> None:
+        self._turn = turn
+        self._session = session
+        self._accepted = accepted
+        self._again = turn.inputs
+        ids = {message.id for message in self._again}
+        past = list(takewhile(lambda entry: entry.id not in ids and entry.turn_id != turn.id, history))
+        # The input is told on its own, unless the work that was done on it would make no sense without it.
+        self._worked = any(entry.role != "user" and not entry.partial for entry in history[len(past) :])
+        self._background = history if self._worked else past
+        self.has_past = bool(self._background)
+        self.follows_a_failure = bool(past) and (past[-1].role != "assistant" or past[-1].partial)
+        self.recapped = False
+
+        summarized = History("acp")  # a summary keeps the authors of what it stands for
+        summarized.update([entry for entry in history[:1] if entry.role == "summary"])
+        self._authors = summarized.authors
+        self._labels = {entry.id: self._authors.label(entry.message.principal.id) for entry in history if entry.message}
+
+    async def opening(self, recap_size: int | None) -> list[Block]:
+        """The first prompt. It begins with a recap of about `recap_size` characters, unless that is `None`."""
+        turn, prompt = self._turn, []
+        if recap_size is not None:
+            prompt += recap([self._signed(entry) for entry in self._background], recap_size)
+            self.recapped = bool(prompt)
+        if turn.kind == "compact":
+            prompt.append(text(wording.SUMMARIZE))
+        elif self._worked or (self._again and recap_size is None):
+            prompt.append(text(AGAIN))
+        if turn.plan:
+            prompt += [text(wording.APPROVED), text(turn.plan)]
+        fresh = await self._take()
+        return prompt + self._blocks([*self._again, *fresh])
+
+    async def steering(self) -> list[Block]:
+        return self._blocks(await self._take())
+
+    def summary_data(self) -> Any:
+        return Marks(authors=self._authors.known).data()
+
+    async def _take(self) -> list[Message]:
+        fresh = await self._turn.take(data=self._session.link.as_data())
+        self._labels |= {message.id: self._authors.label(message.principal.id) for message in fresh}
+        if inputs := self._turn.inputs:
+            self._session.last_message_id = inputs[-1].id
+        return fresh
+
+    def _blocks(self, messages: Sequence[Message]) -> list[Block]:
+        found = []
+        for message in messages:
+            if label := self._labels.get(message.id):
+                found.append(text(f"{label}\n"))
+            said = [text(message.text)] if message.text.strip() else []
+            said += [_attached(attachment, self._accepted) for attachment in message.draft.attachments]
+            found += said or [text(BLANK)]
+        return found
+
+    def _signed(self, entry: Entry) -> Entry:
+        label = self._labels.get(entry.id)
+        return replace(entry, text=f"{label}\n{entry.text}") if label else entry
+
+
+def recap(history: Sequence[Entry], size: int = RECAP_CHARACTERS) -> list[Block]:
     """The newest of `history` as text, for a session of the agent that has not seen it."""
     lines: list[str] = []
-    room = RECAP_CHARACTERS
+    room = size
     for entry in reversed(history):
         if room <= 0:
             lines.append("[earlier entries are left out]")
-            if history[0].role == "summary" and entry is not history[0]:
-                lines.append(_recapped(history[0]))
+            if history[0].role == "summary":
+                lines.append(wording.as_line(history[0], max(size // 2, TOOL_CHARACTERS)))
             break
-        if line := _recapped(entry):
+        if line := wording.as_line(entry, TOOL_CHARACTERS if entry.call_id else size // 2):
             lines.append(line)
             room -= len(line)
     return [text("\n".join([RECAP, *reversed(lines), "[end of the record]\n\n"]))] if lines else []
 
 
-def _recapped(entry: Entry) -> str:
-    return as_line(entry, TOOL_CHARACTERS if entry.role in ("tool_call", "tool_result") else RECAP_CHARACTERS // 2)
-
-
 def _attached(attachment: Attachment, accepted: schema.PromptCapabilities) -> Block:
     if not is_inline(attachment):
-        uri = attachment.uri
-        return schema.ResourceContentBlock(uri=uri, name=attachment.name or uri, mime_type=attachment.media_type)
+        link = {"type": "resource_link", "uri": attachment.uri, "name": attachment.name or attachment.uri}
+        return link | ({"mimeType": attachment.media_type} if attachment.media_type else {})
 
     name = attachment.name or "attachment"
     media_type, content = read_inline(attachment)
     if isinstance(content, str):
         return text(f"\n\nAttached file {name}:\n{content}")
-    data = b64encode(content).decode()
-    if media_type.startswith("image/") and accepted.image:
-        return schema.ImageContentBlock(data=data, mime_type=media_type)
-    if media_type.startswith("audio/") and accepted.audio:
-        return schema.AudioContentBlock(data=data, mime_type=media_type)
+    data, kind = b64encode(content).decode(), media_type.partition("/")[0]
+    if (kind == "image" and accepted.image) or (kind == "audio" and accepted.audio):
+        return {"type": kind, "data": data, "mimeType": media_type}
     if accepted.embedded_context:
-        resource = schema.BlobResourceContents(uri=f"attachment:///{quote(name)}", blob=data, mime_type=media_type)
-        return schema.EmbeddedResourceContentBlock(resource=resource)
+        resource = {"uri": f"attachment:///{quote(name)}", "blob": data, "mimeType": media_type}
+        return {"type": "resource", "resource": resource}
     raise Unsupported(f"the ACP agent accepts no inline {media_type}; attach {name!r} by a file: URI instead")

@@ -68,6 +68,9 @@ class Driver:
     def prompts(self):
         return [prompt["texts"] for prompt in self.log("prompt")]
 
+    def give(self, name, value):
+        (self.folder / name).write_text(json.dumps(value))
+
     def hold(self, *names):
         for name in names:
             (self.folder / f"hold-{name}").touch()

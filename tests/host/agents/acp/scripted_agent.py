@@ -2,6 +2,7 @@
 
 It keeps its sessions in FOLDER and logs each call there. A prompt whose last block is a JSON list is
 a script, with the steps of `Run`; any other is echoed. A file named `hold-X` keeps it at the gate X.
+JSON in the file `offer` replaces its modes and options, in `logins` its ways to log in, and in `reply` the echo.
 """
 
 import asyncio
@@ -30,8 +31,12 @@ async def gate(name, unless=lambda: False):
         await asyncio.sleep(0.005)
 
 
+def given(name):
+    return json.loads((FOLDER / name).read_text()) if (FOLDER / name).exists() else None
+
+
 class RequestError(Exception):
-    """Its arguments are a JSON-RPC code and a message."""
+    """Its arguments are a JSON-RPC code, a message and perhaps data."""
 
 
 class Connection:
@@ -53,6 +58,8 @@ class Connection:
     async def serve(self, agent):
         while line := await asyncio.to_thread(sys.stdin.readline):
             message = json.loads(line)
+            if message.get("method", "").startswith("$/"):
+                continue
             if "method" in message:
                 self.handlers.add(asyncio.create_task(self.handle(agent, message)))
             else:
@@ -63,7 +70,7 @@ class Connection:
         try:
             answer = {"result": await getattr(agent, message["method"].replace("/", "_"))(**params) or {}}
         except RequestError as error:
-            answer = {"error": dict(zip(("code", "message"), error.args, strict=True))}
+            answer = {"error": dict(zip(("code", "message", "data"), error.args, strict=False))}
         except Exception as error:
             log("violation", what=repr(error))
             raise
@@ -76,7 +83,7 @@ class Run:
         self.connection = connection
         self.session = session
         self.cancelled = False
-        self.ending = None
+        self.answer = {"stopReason": "end_turn"}
 
     async def update(self, update):
         self.connection.send(method="session/update", params={"sessionId": self.session, "update": update})
@@ -106,11 +113,22 @@ class Run:
         await gate(name)
         self.cancelled = False
 
-    async def end(self, reason):
-        self.ending = reason
+    async def end(self, reason, usage=None):
+        self.answer = {"stopReason": reason, "usage": usage}
 
-    async def fail(self, message):
-        raise RequestError(-32603, message)
+    async def fail(self, message, code=-32603, data=None):
+        raise RequestError(code, message, data)
+
+    async def once(self, name, *arguments):
+        """A step that only the first prompt to come here takes."""
+        if not (FOLDER / "done-once").exists():
+            (FOLDER / "done-once").touch()
+            await getattr(self, name)(*arguments)
+
+    async def poison(self, *error):
+        """Fail this prompt and every later one of the session."""
+        (FOLDER / f"poison-{self.session}").write_text(json.dumps(error))
+        await self.fail(*error)
 
     async def exit(self, code):
         print("the last words", file=sys.stderr, flush=True)
@@ -140,20 +158,29 @@ class Agent:
         return {
             "protocolVersion": 99 if "future" in FEATURES else protocol_version,
             "agentCapabilities": capabilities,
+            "authMethods": given("logins") or [],
             "_meta": {"steering": {"supported": "steering" in FEATURES}},
         }
+
+    async def authenticate(self, method_id):
+        log("authenticate", method=method_id)
+        if "wrong" in method_id:
+            raise RequestError(-32000, "No such key")
+        (FOLDER / "logged-out").unlink(missing_ok=True)
 
     async def session_new(self, cwd, mcp_servers, **_):
         await gate("new")
         if (FOLDER / "logged-out").exists():
             raise RequestError(-32000, "Authentication required")
         session = str(next(self.numbers)) if "forgetful" in FEATURES else uuid.uuid4().hex
-        self.save(session, {"said": [], "mode": "work", "model": "small"})
+        starting = {option["id"]: option["currentValue"] for option in (given("offer") or {}).get("configOptions", ())}
+        self.save(session, {"said": [], "mode": "work", "model": "small"} | starting)
         self.open.add(session)
         log("new", session=session, cwd=cwd)
         return {"sessionId": session, **self.choices(session)}
 
     async def session_load(self, session_id, cwd, mcp_servers, **_):
+        await gate("load")
         await self.session_resume(session_id)
         run = Run(self.connection, session_id)
         for text in self.stored(session_id)["said"]:
@@ -174,7 +201,12 @@ class Agent:
         log("close", session=session_id)
 
     async def session_set_mode(self, session_id, mode_id, **_):
+        await gate("set_mode")
+        await Run(self.connection, session_id).say(f"[MODE_UPDATE] {mode_id}")
         self.save(session_id, self.stored(session_id) | {"mode": mode_id})
+
+    async def session_set_model(self, session_id, model_id, **_):
+        self.save(session_id, self.stored(session_id) | {"model": model_id})
 
     async def session_set_config_option(self, config_id, session_id, value, **_):
         self.save(session_id, self.stored(session_id) | {config_id: value})
@@ -187,14 +219,17 @@ class Agent:
         texts = [block["text"] for block in prompt if "text" in block]
         last = texts[-1] if texts else ""
         self.save(session_id, stored | {"said": [*stored["said"], last]})
-        log("prompt", session=session_id, texts=texts, blocks=prompt, mode=stored["mode"], model=stored["model"])
+        log("prompt", session=session_id, texts=texts, blocks=prompt, **stored)
+        if error := given(f"poison-{session_id}"):
+            await Run(self.connection, session_id).fail(*error)
         run = self.runs[session_id] = Run(self.connection, session_id)
         try:
-            for name, *arguments in json.loads(last) if last.startswith("[[") else [["say", f"echo: {last}"]]:
+            steps = json.loads(last) if last.startswith("[[") else given("reply") or [["say", f"echo: {last}"]]
+            for name, *arguments in steps:
                 await getattr(run, name)(*arguments)
                 if run.cancelled:
                     return {"stopReason": "cancelled"}
-            return {"stopReason": run.ending or "end_turn"}
+            return run.answer
         finally:
             del self.runs[session_id]
             log("ended")
@@ -217,9 +252,13 @@ class Agent:
         return {"outcome": "injected"}
 
     def choices(self, session):
+        stored = self.stored(session)
+        if offer := given("offer"):
+            for option in offer.get("configOptions", ()):
+                option["currentValue"] = stored.get(option["id"], option["currentValue"])
+            return offer
         if "choices" not in FEATURES:
             return {}
-        stored = self.stored(session)
         modes = [{"id": mode, "name": mode} for mode in ("reckless", "work", "plan")]
         models = [{"value": model, "name": model} for model in ("small", "large")]
         model = {"id": "model", "name": "Model", "category": "model", "type": "select", "options": models}

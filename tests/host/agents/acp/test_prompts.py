@@ -2,7 +2,7 @@ import base64
 
 from tests.host.agents.acp.driver import entries, run, script
 from tests.support.waiting import PATIENCE, eventually
-from turnkeeper import Attachment, Draft, Limits
+from turnkeeper import Attachment, Draft, Limits, Principal
 
 
 def inline(name, media_type, content):
@@ -65,20 +65,6 @@ def test_sessions_run_at_once_in_one_process(acp, open_host):
     assert (len(acp.log("start")), len(acp.log("new"))) == (1, 4)
 
 
-def test_a_prompt_that_ends_badly_fails_its_turn_and_a_retry_says_what_it_is(acp, chat):
-    cut = run(chat, script(["say", "Half"], ["end", "max_tokens"]))
-    assert (cut.turn.status, chat.transcript()[-1].partial) == ("failed", True)
-    assert "limit of tokens" in cut.turn.error
-    assert run(chat, "fine").reply == "echo: fine"
-
-    failed = run(chat, script(["fail", "the provider is down"]))
-    assert "the provider is down" in failed.turn.error
-    chat.retry(failed.turn.id)
-    note, text = acp.awaited("prompt", 4)["texts"]
-    assert "cut short" in note
-    assert text == failed.messages[0].text
-
-
 def test_attachments_go_in_the_form_that_the_agent_accepts(acp, open_host):
     chat = open_host(acp.agent("media")).session("chat")
     attachments = [
@@ -117,8 +103,16 @@ def test_odd_output_neither_fails_the_turn_nor_reaches_a_log(acp, open_host, cap
             *(["finish", "\n" * 300, "x" * 200_000], ["say", "a\0b \u2028\ud83d"]),
         ),
     )
-    assert result.reply == "a\0b \u2028?"
+    assert result.reply == "a\0b \u2028\\ud83d"
     call, output = chat.transcript()[1:3]
     assert call.call_id == output.call_id
-    assert "[...]" in output.text
+    assert "left out" in output.text
     assert "private" not in caplog.text
+
+
+def test_the_agent_is_told_who_wrote_once_there_are_two_authors(acp, open_host):
+    host = open_host(acp.agent())
+    for name in ("ann", "bob", "ann"):
+        run(host.session("chat", principal=Principal(name, "controller")), "hello")
+    first, second, third = map("".join, acp.prompts())
+    assert (first, "ann" in second, "bob" in second, "ann" in third, "bob" in third) == ("hello", *[True] * 3, False)

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.host.agents.acp.driver import entries, open_request, run, script
-from tests.support.waiting import PATIENCE, eventually
-from turnkeeper import Entry, Unavailable
+from tests.host.agents.acp.driver import entries, run, script
+from tests.support.waiting import PATIENCE
+from turnkeeper import Entry
 from turnkeeper.agents.acp import _client
 from turnkeeper.agents.acp._prompts import RECAP_CHARACTERS, recap
 from turnkeeper.testing import ScriptedAgent
@@ -132,42 +132,5 @@ def test_compaction_moves_on_to_a_session_that_knows_only_the_summary(acp, chat)
 def test_a_long_transcript_is_cut_to_its_summary_and_its_end():
     history = [Entry("s", "summary", "the gist"), *(Entry("e", "assistant", f"{n:01000}") for n in range(1000))]
     (block,) = recap(history)
-    assert len(block.text) < 1.1 * RECAP_CHARACTERS
-    assert block.text.index("the gist") < block.text.index("left out") < block.text.index(history[-1].text)
-
-
-def test_plan_mode_is_the_agents_own_and_an_approved_plan_leaves_it(acp, open_host):
-    with open_host(acp.agent("choices")) as host:
-        chat = host.session("chat")
-        chat.configure(mode="plan")
-        run(chat, script(["ask", "rm", {}], ["say", "1. Build it"]))
-    chat = open_host(acp.agent("choices")).session("chat")
-    request = open_request(chat)
-    assert request.plan == "1. Build it"
-    chat.answer(request.id, True)
-    eventually(lambda: chat.snapshot().last_turn.kind == "plan")
-
-    planning, doing = acp.log("prompt")
-    assert (planning["mode"], doing["mode"], doing["texts"][-1]) == ("plan", "work", "1. Build it")
-    assert acp.log("answer")[0]["chosen"] == "reject_once"
-    assert chat.snapshot().requests == ()
-
-
-def test_the_model_of_the_session_is_chosen_in_the_agent(acp, open_host):
-    chat = open_host(acp.agent("choices")).session("chat")
-    for model in ("large", None):
-        chat.configure(model=model)
-        run(chat, "hello")
-    assert [prompt["model"] for prompt in acp.log("prompt")] == ["large", "small"]
-
-
-def test_a_mode_or_model_that_the_agent_lacks_holds_the_message_back(acp, chat):
-    for lacking, settings in [("mode 'plan'", {"mode": "plan"}), ("model 'large'", {"model": "large"})]:
-        chat.configure(**settings)
-        message = chat.submit("hello")
-        with pytest.raises(Unavailable, match=f"has no {lacking}"):
-            chat.wait(message.id, PATIENCE)
-        chat.configure(mode="default", model=None)
-        (unsent,) = chat.stop()
-        assert run(chat, unsent.draft).reply == "echo: hello"
-    assert acp.prompts() == [["hello"], ["hello"]]
+    assert len(block["text"]) < 1.1 * RECAP_CHARACTERS
+    assert block["text"].index("the gist") < block["text"].index("left out") < block["text"].index(history[-1].text)

@@ -63,3 +63,13 @@ def test_a_session_in_which_the_agent_began_its_own_turn_is_left(acp, open_host)
     assert run(chat, "next").reply == "echo: next"
     first, second = acp.log("prompt")
     assert acp.log("cancel")[0]["session"] == first["session"] != second["session"]
+
+
+def test_steering_that_is_never_answered_does_not_hold_the_turn(acp, open_host):
+    chat = open_host(acp.agent("steering", cancel_timeout=0.05)).session("chat")
+    acp.hold("steering")
+    held(acp, chat)
+    steer = chat.submit("turn left", when_busy="steer")
+    acp.reached("steering")
+    acp.open("mid")
+    assert "did not answer steering" in chat.wait(steer.id, PATIENCE).turn.error

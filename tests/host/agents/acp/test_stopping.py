@@ -2,7 +2,8 @@ from tests.host.agents.acp.driver import entries, is_gone, open_request, run, sc
 from tests.support.waiting import PATIENCE, eventually
 
 
-def test_a_stop_cancels_a_reply_and_keeps_its_text(acp, chat):
+def test_a_stop_cancels_a_reply_and_keeps_its_text(acp, open_host):
+    chat = open_host(acp.agent("steering")).session("chat")
     acp.hold("mid")
     message = chat.submit(script(["say", "Half"], ["wait", "mid"], ["say", " more"]))
     eventually(lambda: chat.snapshot().reply)
@@ -27,6 +28,30 @@ def test_a_stop_lets_a_running_tool_finish(acp, open_host):
     acp.open("tool")
     assert chat.wait(message.id, PATIENCE).turn.status == "stopped"
     assert entries(chat) == [("tool_call", "other: make"), ("tool_result", "built")]
+
+
+def test_a_stop_does_not_wait_for_ever_for_a_call_that_is_never_closed(acp, open_host):
+    chat = open_host(acp.agent(cancel_timeout=1)).session("chat")
+    acp.hold("after")
+    message = chat.submit(script(["tool", "left open", {"status": "in_progress"}], ["wait", "after"]))
+    eventually(lambda: entries(chat))
+    chat.stop()
+    assert chat.wait(message.id, PATIENCE).turn.status == "stopped"
+
+
+def test_a_stopping_turn_approves_nothing_and_cuts_a_reply_past_an_open_call(acp, open_host):
+    host = open_host(acp.agent(cancel_timeout=10 * PATIENCE))
+    chat = host.session("chat")
+    chat.configure(permission="auto")
+    acp.hold("tool", "after")
+    left_open = ["tool", "left open", {"status": "in_progress"}]
+    message = chat.submit(script(left_open, ["wait", "tool"], ["ask", "rm", {}], ["say", "On"], ["wait", "after"]))
+    eventually(lambda: entries(chat))
+    chat.stop()
+    run(host.session("other"), "a round trip, by which the stop has arrived")
+    acp.open("tool")
+    assert chat.wait(message.id, PATIENCE).turn.status == "stopped"
+    assert acp.log("answer")[0]["chosen"] == "reject_once"
 
 
 def test_a_stop_or_an_abort_answers_an_open_permission_request(acp, chat):
