@@ -22,6 +22,11 @@ def echo(line: str, *, err: bool = False) -> None:
     click.echo(line, err=err)
 
 
+def note(problems: tuple[str, ...]) -> None:
+    for problem in problems:
+        echo(f"Note: {problem}.", err=True)
+
+
 def console() -> "Console":
     from rich.console import Console
 

@@ -7,11 +7,14 @@ from typing import get_args
 import click
 
 from turnkeeper import Client, Message, NotFound, Question, Session
-from turnkeeper.console.commands.common import echo
+from turnkeeper.console.advice import problems_of_a_client
+from turnkeeper.console.commands.common import echo, note
 from turnkeeper.console.commands.submitting import submit
 from turnkeeper.console.wording import hold_text, inert, message_line
 from turnkeeper.models.records import Answer, Permission, QueueAction
 
+_FOR_A_PERSON = ("waiting", "plan")
+"""The holds that outlast a resume, and do not end by themselves."""
 _VERDICTS = {"yes": True, "no": False}
 
 queue_option = click.option(
@@ -31,7 +34,9 @@ def _stored(store: str, id: str) -> Iterator[Session]:
         session = client.session(id)
         if session.info().created_at is None:
             raise NotFound(f"the store has no session {id!r}")
+        problems = problems_of_a_client(client.status())
         yield session
+    note(problems)
 
 
 @click.command("send-now")
@@ -100,7 +105,7 @@ def resume(store: str, session: str) -> None:
     with _stored(store, session) as handle:
         handle.resume()
         hold = handle.info().hold
-    echo(f"Resumed, but still held. {hold_text(hold)}" if hold else "Resumed.")
+    echo(f"Resumed, but still held. {hold_text(hold)}" if hold and hold.reason in _FOR_A_PERSON else "Resumed.")
 
 
 @click.command()

@@ -9,7 +9,7 @@ import click
 
 from turnkeeper import Client, Message, OutcomeUnknown, Result, Session, TurnkeeperError
 from turnkeeper.console.advice import OUTCOME_UNKNOWN, explained, problems_of_a_client
-from turnkeeper.console.commands.common import echo, json_option, print_json
+from turnkeeper.console.commands.common import echo, json_option, note, print_json
 from turnkeeper.console.commands.times import duration, moment
 from turnkeeper.console.wording import inert, one_line
 from turnkeeper.models.records import WhenBusy
@@ -69,8 +69,7 @@ def submit(
         except (OutcomeUnknown, KeyboardInterrupt):
             echo(f"The message may be stored. Repeat the command with --id {inert(id)}: it runs only once.", err=True)
             sys.exit(OUTCOME_UNKNOWN)
-        for problem in problems:
-            echo(f"Note: {problem}.", err=True)
+        note(problems)
         if wait or timeout is not None:
             _report(_result(handle, message, timeout), as_json)
         elif as_json:

@@ -147,6 +147,7 @@ def test_with_no_host_a_message_waits_and_health_says_so(open_host, store):
     assert (well.exit_code, well.stdout) == (0, "All is well.\n")
     sent = turnkeeper("submit", store, "[b]chat", "hello", "--id", "A")
     assert (sent.exit_code, sent.stdout) == (0, "A\n") and "no host" in sent.stderr
+    assert "no host" in turnkeeper("resume", store, "[b]chat").stderr
     unwell = turnkeeper("health", store)
     assert unwell.exit_code == 1 and "[b]chat" in unwell.stdout
     assert json.loads(turnkeeper("health", store, "--json").stdout)["ok"] is False
