@@ -23,7 +23,7 @@ from turnkeeper.models.rules import State, views
 from turnkeeper.models.rules.permissions import has_role
 
 EXPORT_FORMAT = 1
-PRUNE_AT_ONCE = 64
+PRUNE_AT_ONCE = 8  # they share commits, but another session may wait for a slice of each
 END_OF_TIME = 1e12
 _TURN_DETAILS = ("principal", "permission", "mode", "provider", "model")
 
