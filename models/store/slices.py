@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 from typing import Any
 
-from peewee import SQL
+from peewee import SQL, Cast, Select
 
 from turnkeeper.models.messages import operations as ops
 from turnkeeper.models.rows import ChunkRow, DraftRow, EntryRow, MessageRow, RequestRow, Row, TurnRow
@@ -74,7 +74,9 @@ def _sizes(value: SQL, table: str, after: bool, has_octet_length: bool) -> Any:
     codec, key = codec_for(ROW_TYPES[table]), key_of(table)
     first, *rest = (stored_bytes(each, has_octet_length) for each in codec.columns if isinstance(each, JsonText))
     query = codec.table.select(key, sum(rest, first)).where(codec.columns[0] == value)
-    return (query.where(key > value) if after else query).order_by(key).limit(value)
+    # Shown the limit, PostgreSQL takes a session to be smaller than that, and sorts all its rows for every slice.
+    limit = Select(columns=[Cast(value, "integer")])
+    return (query.where(key > value) if after else query).order_by(key).limit(limit)
 
 
 def _rows_between(value: SQL, table: str) -> Any:
