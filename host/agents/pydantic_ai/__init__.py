@@ -1,23 +1,21 @@
 """Runs a Pydantic AI agent as a Turnkeeper agent: `Host(store, adapt(agent))`."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
 from turnkeeper.agents.toolkit.extras import needs_extra
 
 with needs_extra("pydantic-ai"):
-    from pydantic_ai import UsageLimits
+    from pydantic_ai import UsageLimits, UserContent
     from pydantic_ai.agent import AbstractAgent
 
-from turnkeeper.agents.pydantic_ai._attachments import OpenAttachment
-from turnkeeper.agents.pydantic_ai._models import launched_model, rate_limits_as_retries
-from turnkeeper.agents.pydantic_ai._run import Options, TurnRun
-from turnkeeper.models.checks import check_choice, check_type
+from turnkeeper.agents.pydantic_ai._models import launched_model
+from turnkeeper.agents.pydantic_ai._run import Adapted, TurnRun
+from turnkeeper.agents.toolkit import Options
 from turnkeeper.models.errors import InvalidArgument, Unsupported
-from turnkeeper.models.records import Effect
-from turnkeeper.runtime.runner import check_async_function
+from turnkeeper.models.records import Attachment, Effect
 from turnkeeper.runtime.turn import Agent, Turn
 
 __all__ = ["adapt"]
@@ -29,26 +27,24 @@ def adapt(
     deps: Any = None,
     deps_for: Callable[[Turn], Any] | None = None,
     effects: Mapping[str, Effect] | None = None,
-    open_attachment: OpenAttachment | None = None,
+    open_attachment: Callable[[Attachment], Awaitable[UserContent | None]] | None = None,
     usage_limits: UsageLimits | None = None,
     stream: bool = True,
+    auto_compact: bool = True,
 ) -> Agent:
     """An agent for `Host`, or for a module that a `Sidecar` names. Its history lives in the transcript.
 
     Every run gets `deps`, or what the plain or async function `deps_for(turn)` gives. `effects` names the
     agent's own tools that only `read` or `edit`; any other counts as `execute`. An attachment that is not a
     `data:` URI is only named to the model, unless `await open_attachment(attachment)` gives its content.
+    A history that outgrows the model's window is compacted, unless `auto_compact` is off.
     """
     if not isinstance(agent, AbstractAgent):
         raise InvalidArgument(f"adapt needs a pydantic_ai.Agent, not a {type(agent).__name__}")
     if deps_for is not None and (deps is not None or not callable(deps_for)):
         raise InvalidArgument("give either deps, or deps_for as a function that takes the turn")
-    if open_attachment is not None:
-        check_async_function("open_attachment", open_attachment, "attachment")
-    check_type("effects", effects or {}, Mapping)
-    for name, effect in (effects or {}).items():
-        check_choice(f"the effect of {name!r}", effect, Effect)
-    options = Options(dict(effects or {}), open_attachment, usage_limits, stream)
+    options = Options("pydantic_ai", effects=effects, auto_compact=auto_compact, open_attachment=open_attachment)
+    setup = Adapted(agent, options, usage_limits, stream)
 
     async def adapted(turn: Turn) -> None:
         # What fails before the first `take()` leaves the input pending, so the setup comes first.
@@ -59,8 +55,7 @@ def adapt(
             turn_deps = deps_for(turn) if deps_for else deps
             if deps_for and inspect.isawaitable(turn_deps):
                 turn_deps = await turn_deps
-            run = TurnRun(turn, agent, model, turn_deps, options)
-            with rate_limits_as_retries():
-                await (run.compact() if turn.kind == "compact" else run.answer())
+            run = TurnRun(turn, setup, model, turn_deps)
+            await run.chat.run(run.answer)
 
     return adapted

@@ -1,31 +1,22 @@
-"""Which model serves a turn, and what its failures mean to the host."""
+"""Which model serves a turn, and what it can be relied on for."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 from pydantic_ai import (
-    FallbackExceptionGroup,
-    ModelAPIError,
     ModelConnectionError,
-    ModelHTTPError,
-    ModelQuotaExceededError,
-    ModelRateLimitError,
+    ModelResponse,
     ModelServerError,
     ModelUnavailableError,
-    UserError,
 )
 from pydantic_ai.capabilities import RetryOnModelErrors
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.providers import Provider, infer_provider_class
 
-from turnkeeper.models.errors import MAX_SECONDS, NotFound, RetryLater, Unsupported
+from turnkeeper.models.errors import NotFound, Unsupported
 from turnkeeper.models.launch import Launch, Subagent
 from turnkeeper.runtime.turn import Turn
-
-DEFAULT_RETRY_AFTER = 10.0
-SDK_RETRIES = 2
 
 
 async def launched_model(turn: Turn, choice: Launch | Subagent) -> Model | None:
@@ -69,41 +60,21 @@ def can_stream(model: object) -> bool:
     return not isinstance(model, Model) or type(model).request_stream is not Model.request_stream
 
 
-def brief_retries(model: object) -> RetryOnModelErrors[Any]:
-    """The retries of the model's client, less those of a 429, which it would sleep through unseen by the host."""
-    retries = getattr(getattr(model, "client", None), "max_retries", SDK_RETRIES)
+def retries(attempts: int) -> RetryOnModelErrors[Any]:
+    """It also turns off those of the model's client, which would sleep through an outage unseen by the host."""
     transient = (ModelUnavailableError, ModelServerError, ModelConnectionError)
-    return RetryOnModelErrors(retry_on=transient, max_attempts=1 + retries, initial_delay=0.5)
+    return RetryOnModelErrors(retry_on=transient, max_attempts=attempts, initial_delay=0.5)
 
 
-@contextmanager
-def rate_limits_as_retries() -> Iterator[None]:
-    """With fallback models, the shortest wait counts."""
-    try:
-        yield
-    except (ModelAPIError, FallbackExceptionGroup) as error:
-        waits = [
-            DEFAULT_RETRY_AFTER if each.retry_after is None else each.retry_after
-            for each in (error.exceptions if isinstance(error, FallbackExceptionGroup) else (error,))
-            if isinstance(each, ModelAPIError) and _is_rate_limit(each)
-        ]
-        if not waits:
-            raise
-        after = min(max(min(waits), 0), MAX_SECONDS)
-        raise RetryLater(after, f"the model's rate limit asks for a wait of {after:g} s") from error
-
-
-def _is_rate_limit(error: ModelAPIError) -> bool:
-    if isinstance(error, ModelQuotaExceededError):
+def broke_off(model: Model, response: ModelResponse) -> bool:
+    """Whether a stream just closed. Pydantic AI then leaves the finish reason out, or makes one up."""
+    from_a_provider = (response.provider_url or "").startswith("http") and response.provider_name != "test"
+    if not (from_a_provider and type(model).request_stream.__module__.startswith("pydantic_ai.")):
+        return False  # nothing says that it ever gives one
+    if response.state == "incomplete":
+        return True
+    if "finish_reason" in (response.provider_details or {}) or response.state == "suspended":
         return False
-    return isinstance(error, ModelRateLimitError) or (isinstance(error, ModelHTTPError) and error.status_code == 429)
-
-
-def may_blame_input(error: Exception) -> bool:
-    """Whether the provider, or Pydantic AI on its behalf, may have refused what the request holds."""
-    if isinstance(error, FallbackExceptionGroup):
-        return any(map(may_blame_input, error.exceptions))
-    if isinstance(error, ModelHTTPError):
-        return error.status_code in (400, 413, 415, 422)
-    # Pydantic AI refuses some formats of file with no more than a `UserError`.
-    return isinstance(error, UserError)
+    # A server that never gives one still sends the usage last.
+    made_up = response.finish_reason in ("stop", "tool_call") and not response.usage.output_tokens
+    return response.finish_reason is None or made_up

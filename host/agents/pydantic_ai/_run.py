@@ -1,10 +1,12 @@
-"""Walks a Pydantic AI run node by node: `take()` before each request, and a record after each step."""
+"""Walks a Pydantic AI run node by node, with the toolkit before each request and after each response and result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
+import msgspec
 from pydantic_ai import (
     Agent,
     AgentRun,
@@ -19,37 +21,46 @@ from pydantic_ai import (
     ModelResponse,
     PartDeltaEvent,
     PartStartEvent,
+    RunContext,
+    RunUsage,
     SystemPromptPart,
     TextPart,
     TextPartDelta,
+    ThinkingPart,
+    ThinkingPartDelta,
     ToolCallPart,
+    ToolCallPartDelta,
     ToolReturnPart,
     UsageLimits,
     UserPromptPart,
 )
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import ReinjectSystemPrompt
+from pydantic_ai.exceptions import ContentFilterError, OutputTokenLimitExceeded
+from pydantic_ai.messages import InstructionBaselinePart, InstructionDeltaPart, RetryFeedbackPart
 from pydantic_ai.models import Model
 from pydantic_core import to_json
 
-from turnkeeper.agents.pydantic_ai._attachments import OpenAttachment, user_prompt
-from turnkeeper.agents.pydantic_ai._history import REFUSED, entry_call_id, is_ours, stored, to_messages
-from turnkeeper.agents.pydantic_ai._models import brief_retries, can_stream, may_blame_input
-from turnkeeper.agents.pydantic_ai._services import HostServices
-from turnkeeper.agents.pydantic_ai._summary import summarize
-from turnkeeper.agents.toolkit.wording import APPROVED
+from turnkeeper.agents.pydantic_ai import _messages as messages
+from turnkeeper.agents.pydantic_ai._hooks import Hooks, as_tool, returned
+from turnkeeper.agents.pydantic_ai._models import can_stream, launched_model, retries
+from turnkeeper.agents.toolkit import Call, Conversation, Options, Outcome, Prompt, Response, Step, as_json
 from turnkeeper.models.errors import TurnStopped
-from turnkeeper.models.records import Effect
+from turnkeeper.models.launch import Subagent, ToolSpec
 from turnkeeper.runtime.turn import Turn
 
-NOT_RUN = "The user stopped the turn, so this call did not run."
-_STORED_ELSEWHERE = (UserPromptPart, ToolReturnPart, SystemPromptPart, CompactionPart)
+# Each run has its own instructions, and viewers can read entries. The rest have entries of their own.
+_NOT_WITH_THE_RESPONSE = (
+    *(SystemPromptPart, InstructionBaselinePart, InstructionDeltaPart, CompactionPart),
+    *(UserPromptPart, ToolReturnPart, RetryFeedbackPart),
+)
+SUBAGENT_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
-class Options:
-    effects: Mapping[str, Effect]
-    open_attachment: OpenAttachment | None
+class Adapted:
+    agent: AbstractAgent[Any, Any]
+    options: Options
     usage_limits: UsageLimits | None
     stream: bool
 
@@ -57,165 +68,209 @@ class Options:
 class TurnRun:
     """One start of a turn. `model` is the one that the host chose, if it chose one."""
 
-    def __init__(
-        self, turn: Turn, agent: AbstractAgent[Any, Any], model: Model | None, deps: Any, options: Options
-    ) -> None:
-        self._turn = turn
-        self._agent = agent
+    def __init__(self, turn: Turn, adapted: Adapted, model: Model | None, deps: Any) -> None:
+        self.chat = Conversation(turn, adapted.options, self._summarize, self._delegate)
+        self._adapted = adapted
         self._chosen_model = model
-        self._model = model or agent.model
         self._deps = deps
-        self._options = options
-        self._services = HostServices(turn, options.effects)
-        self._reply = ""
-        self._streamed = False
-        self._unstored_prompts: list[ModelRequestPart] = []
-        """What the model is told in the user's voice that has no entry of its own."""
+        self._hooks = Hooks(self.chat)
+        self._usage = RunUsage()
+        self._sent: set[str] = set()
+        """The prompts that the run has, of those after the last step."""
+        self._enqueued: list[ModelRequestPart] = []
+        self._exact: set[str] = set()
+        """The calls whose results are stored just as Pydantic AI has them."""
+        self._partial = False
 
-    async def compact(self) -> None:
-        await self._turn.take()
-        if history := await self._turn.history():
-            await self._turn.record("summary", await summarize(self._turn, history, self._model))
+    @property
+    def _model(self) -> Any:
+        agent = self._adapted.agent
+        return self._chosen_model or self._hooks.served_by or agent.model or agent.root_capability.get_model()
 
     async def answer(self) -> None:
-        await self._turn.take()
-        await self._run()
-        while await self._turn.take():  # steering that arrived during the last response
+        self._usage = RunUsage()
+        try:
             await self._run()
+        except (OutputTokenLimitExceeded, ContentFilterError):
+            if not self._partial:
+                raise
 
     async def _run(self) -> None:
-        async with self._agent.iter(
+        async with self._adapted.agent.iter(
             message_history=await self._history(),
             model=self._chosen_model,
             deps=self._deps,
-            instructions=self._services.instructions() or None,
-            toolsets=[self._services.toolset],
-            capabilities=[ReinjectSystemPrompt(id=None), brief_retries(self._model), *self._services.capabilities()],
-            usage_limits=self._options.usage_limits,
+            instructions=self.chat.instructions or None,
+            toolsets=self._hooks.toolsets(),
+            capabilities=[ReinjectSystemPrompt(id=None), retries(1), *self._hooks.capabilities()],
+            usage=self._usage,
+            usage_limits=self._adapted.usage_limits,
             infer_name=False,
         ) as run:
-            node = run.next_node
+            node: Any = run.next_node
             while not Agent.is_end_node(node):
                 if Agent.is_model_request_node(node):
-                    await self._request(run, node)
+                    node = await self._request(run, node)
                 elif Agent.is_call_tools_node(node):
-                    await self._call_tools(run, node)
+                    node = await self._call_tools(run, node)
                 else:
-                    await run.next(node)
-                node = run.next_node
+                    node = await run.next(node)
         assert run.result
-        await self._record_output(run.result.output)
+        if (output := run.result.output) is not None:
+            text = output if isinstance(output, str) else to_json(output, bytes_mode="base64", fallback=repr).decode()
+            await self.chat.record_output(text)
 
     async def _history(self) -> list[ModelMessage]:
-        """The messages so far, ending in a request."""
-        turn = self._turn
-        entries = await turn.history()
-        messages = await to_messages(entries, self._options.open_attachment)
-        if turn.plan is not None and not any(entry.turn_id == turn.id and is_ours(entry) for entry in entries):
-            self._unstored_prompts = [UserPromptPart(f"{APPROVED}\n\n{turn.plan}")]
-            messages.append(ModelRequest(list(self._unstored_prompts)))
-        while messages and isinstance(messages[-1], ModelResponse):  # a retry answers again
-            messages.pop()
-        return messages
+        """It ends with a request, or with a response that has calls still to run."""
+        items = await self.chat.history()
+        self._sent, self._enqueued = {item.id for item in _last_prompts(items)}, []
+        if not self.chat.tools.open:
+            return messages.copies(await self.chat.translate(items, messages.to_messages))
+        items, self._sent = items[: len(items) - len(self._sent)], set()  # steering comes after the results
+        history = messages.copies(await self.chat.translate(items, messages.to_messages))
+        while not isinstance(response := history.pop(), ModelResponse):
+            pass
+        step = items[-1]
+        assert isinstance(step, Step)
+        self._hooks.ids = {id: call.id for id, call in messages.mend(response, step.calls).items()}
+        return [*history, response]
 
-    async def _request(self, run: AgentRun[Any, Any], node: ModelRequestNode[Any, Any]) -> None:
-        opener = self._options.open_attachment
-        steering = [await user_prompt(message.draft, opener) for message in await self._turn.take()]
-        node.request.parts = [*node.request.parts, *steering]
-        try:
-            if self._options.stream and can_stream(self._model):
-                async with node.stream(run.ctx) as events:
-                    async for event in events:
-                        self._observe(event)
-            await run.next(node)
-        except Exception as error:
-            if may_blame_input(error) and not self._streamed:
-                await self._refuse_attachments()
-            raise
+    async def _request(self, run: AgentRun[Any, Any], node: ModelRequestNode[Any, Any]) -> Any:
+        chat, self._partial = self.chat, False
+        await self._note_feedback(node.request)
+        prompts = [item for item in _last_prompts(await chat.before_request()) if item.id not in self._sent]
+        new = messages.copies(await chat.translate(prompts, messages.to_messages))
+        node.request.parts = [*node.request.parts, *(p for m in new if isinstance(m, ModelRequest) for p in m.parts)]
+        self._sent.update(item.id for item in prompts)
+        if self._adapted.stream and can_stream(self._model):
+            async with node.stream(run.ctx) as events:
+                call_ids: dict[int, str] = {}
+                async for event in events:
+                    await self._observe(event, call_ids)
+        following = await run.next(node)
         *earlier, response = run.all_messages()
-        if isinstance(response, ModelResponse):
-            await self._record_response(earlier, response)
+        if not isinstance(response, ModelResponse):
+            return following
+        said, asked = messages.to_response(response), self._request_parts(earlier)
+        native = messages.stored(*([ModelRequest(asked)] if asked else []), response)
+        calls = await chat.record(said, native, keep_blank=True)
+        self._hooks.ids = {id: call.id for id, call in messages.mend(response, calls).items()}
+        self._partial = said.partial
+        return following
 
-    async def _refuse_attachments(self) -> None:
-        """Keep a file that no model has accepted out of later requests, or the session could never go on."""
-        unanswered = takewhile(lambda entry: entry.role != "assistant", reversed(await self._turn.history()))
-        if ids := [entry.id for entry in unanswered if entry.message and entry.message.draft.attachments]:
-            await self._turn.record("assistant", "", data=stored() | {REFUSED: ids})
+    def _request_parts(self, earlier: Sequence[ModelMessage]) -> list[ModelRequestPart]:
+        """What Pydantic AI put into the request itself, such as a tool's note."""
+        requests = list(takewhile(lambda message: isinstance(message, ModelRequest), reversed(earlier)))
+        parts = [part for request in reversed(requests) if isinstance(request, ModelRequest) for part in request.parts]
+        enqueued, self._enqueued = self._enqueued, []
+        return enqueued + [part for part in parts if not isinstance(part, _NOT_WITH_THE_RESPONSE)]
 
-    def _observe(self, event: object) -> None:
+    async def _note_feedback(self, request: ModelRequest) -> None:
+        """Move a validator's feedback into the transcript, from where the request gets it back."""
+        if feedback := [part for part in request.parts if isinstance(part, RetryFeedbackPart)]:
+            request.parts = [part for part in request.parts if not isinstance(part, RetryFeedbackPart)]
+            await self.chat.tell("That answer was not accepted. Try again.", messages.stored(ModelRequest(feedback)))
+
+    async def _observe(self, event: object, call_ids: dict[int, str]) -> None:
         match event:
             case PartStartEvent(part=TextPart(content=text)) | PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
-                self._turn.emit(text)
-                self._streamed |= bool(text)
-            case EnqueuedMessagesEvent(messages=messages):
-                parts = (part for message in messages for part in message.parts)
-                self._unstored_prompts += [part for part in parts if isinstance(part, UserPromptPart)]
+                await self.chat.emit(text)
+            case PartStartEvent(part=ThinkingPart(content=thought)):
+                await self.chat.emit(thought, "reasoning")
+            case PartDeltaEvent(delta=ThinkingPartDelta() as thinking):
+                await self.chat.emit(thinking.content_delta, "reasoning")
+            case PartStartEvent(index=index, part=ToolCallPart() as call):
+                call_ids[index] = call.tool_call_id
+                await self.chat.emit(_input_text(call.args), "tool_input", call.tool_call_id)
+            case PartDeltaEvent(index=index, delta=ToolCallPartDelta() as piece) if index in call_ids:
+                await self.chat.emit(_input_text(piece.args_delta), "tool_input", call_ids[index])
+            case EnqueuedMessagesEvent(messages=enqueued):
+                parts = (part for message in enqueued for part in message.parts)
+                self._enqueued += [part for part in parts if isinstance(part, UserPromptPart)]
 
-    async def _record_response(self, earlier: Sequence[ModelMessage], response: ModelResponse) -> None:
-        """One entry holds the response, and whatever Pydantic AI put into its request, such as retry feedback."""
-        requests = list(takewhile(lambda message: isinstance(message, ModelRequest), reversed(earlier)))
-        parts = self._unstored_prompts + [
-            part
-            for request in reversed(requests)
-            if isinstance(request, ModelRequest)
-            for part in request.parts
-            if not isinstance(part, _STORED_ELSEWHERE)
-        ]
-        self._reply, self._streamed, self._unstored_prompts = response.text or "", False, []
-        data = stored(ModelRequest(parts), response) if parts else stored(response)
-        await self._turn.record("assistant", self._reply, data=data)
-
-    async def _call_tools(self, run: AgentRun[Any, Any], node: CallToolsNode[Any, Any]) -> None:
-        calls = _StepCalls(self._turn, node.model_response.tool_calls, self._services)
-        await calls.announce()
-        if self._turn.stopping:  # the response was the step to finish, and its tools would be the next
-            for call in node.model_response.tool_calls:
-                await calls.finish(ToolReturnPart(call.tool_name, NOT_RUN, call.tool_call_id, outcome="skipped"))
-            raise TurnStopped(f"turn {self._turn.id} is stopping")
+    async def _call_tools(self, run: AgentRun[Any, Any], node: CallToolsNode[Any, Any]) -> Any:
+        response, tools, ids = node.model_response, self.chat.tools, self._hooks.ids
+        if response.tool_calls and not tools.open:
+            return ModelRequestNode(ModelRequest(self._results()))
+        parts = response.parts  # the node must not see the calls that have their results already
+        response.parts = [p for p in parts if not (isinstance(p, ToolCallPart) and tools[ids[p.tool_call_id]].result)]
         async with node.stream(run.ctx) as events:
             async for event in events:
                 if isinstance(event, FunctionToolResultEvent):
-                    await calls.finish(event.part, *([UserPromptPart(event.content)] if event.content else []))
-                self._observe(event)
+                    await self._finish(event.part, *([UserPromptPart(event.content)] if event.content else []))
+                await self._observe(event, {})
         following = await run.next(node)
+        response.parts = parts
         # Output tools and skipped calls are answered only in the request that follows.
         last = following.request if Agent.is_model_request_node(following) else run.all_messages()[-1]
         for part in last.parts:
-            await calls.finish(part)
+            await self._finish(part)
+        if self._hooks.tool_error:
+            raise self._hooks.tool_error
+        if isinstance(last, ModelRequest) and not self._exact.issuperset(self._hooks.ids.values()):
+            last.parts = self._results() + [p for p in last.parts if not isinstance(p, ToolReturnPart | UserPromptPart)]
+        return following
 
-    async def _record_output(self, output: object) -> None:
-        """A structured or rewritten output is the reply, though the model did not say it in those words."""
-        reply = output if isinstance(output, str) else to_json(output, bytes_mode="base64", fallback=repr).decode()
-        if output is not None and reply != self._reply:
-            await self._turn.record("assistant", reply, data=stored())
+    def _results(self) -> list[ModelRequestPart]:
+        return messages.results({id: self.chat.tools[ours] for id, ours in self._hooks.ids.items()})
 
-
-class _StepCalls:
-    """Gives each call of one response one `tool_call` and one `tool_result` entry, unless the host does."""
-
-    def __init__(self, turn: Turn, calls: Sequence[ToolCallPart], services: HostServices) -> None:
-        self._turn = turn
-        self._open = {call.tool_call_id: call for call in calls}
-        self._host_tools = {tool.name for tool in turn.tools}
-        self._hosted = services.called
-        self._hosted.clear()
-
-    async def announce(self) -> None:
-        for call in self._open.values():
-            if call.tool_name not in self._host_tools:
-                await self._record_call(call)
-
-    async def finish(self, part: object, *content: UserPromptPart) -> None:
-        if not isinstance(part, ToolReturnPart):
+    async def _finish(self, part: object, *content: UserPromptPart) -> None:
+        if not isinstance(part, ToolReturnPart) or part.tool_call_id not in self._hooks.ids:
             return
-        call = self._open.pop(part.tool_call_id, None)
-        if call is None or call.tool_call_id in self._hosted:
+        if self.chat.tools[id := self._hooks.ids[part.tool_call_id]].result:
             return
-        if call.tool_name in self._host_tools:
-            await self._record_call(call)
-        text, data = part.model_response_str(wrap_if_error=False), stored(ModelRequest([part, *content]))
-        await self._turn.record("tool_result", text, data=data, call_id=entry_call_id(call.tool_call_id))
+        text = messages.result_text(part)
+        outcome: Outcome = "failed" if part.outcome == "retried" else part.outcome
+        refused = text.isspace() or (not text and outcome != "success")
+        native = None if refused else messages.stored(ModelRequest([part, *content]))
+        result = await self.chat.tools.finish(id, text, outcome=outcome, native=native)
+        if native is not None and result.native == native and not isinstance(part.content, bytes):
+            self._exact.add(id)
 
-    async def _record_call(self, call: ToolCallPart) -> None:
-        call_id = entry_call_id(call.tool_call_id)
-        await self._turn.record("tool_call", call.tool_name, data=call.args_as_dict(), call_id=call_id)
+    async def _summarize(self, instructions: str, text: str) -> Response:
+        summarizer = Agent(self._model, instructions=instructions, capabilities=[retries(1)])
+        async with summarizer.iter(text, infer_name=False) as run:
+            async for node in run:
+                if Agent.is_call_tools_node(node):
+                    return messages.to_response(node.model_response)
+        return Response()
+
+    async def _delegate(self, subagent: Subagent, task: str, parent: Call) -> str:
+        turn, tools = self.chat.turn, self.chat.tools
+
+        def tool(spec: ToolSpec) -> Any:
+            async def call(ctx: RunContext[Any], /, **args: Any) -> str:
+                return returned(await tools.call_within(parent, Call(ctx.tool_call_id or "", spec.name, args)))
+
+            return as_tool(spec, call)
+
+        if subagent.model and not subagent.provider:
+            subagent = msgspec.structs.replace(subagent, provider=turn.launch.provider, base_url=turn.launch.base_url)
+        own_model = await launched_model(turn, subagent)
+        async with own_model or nullcontext():
+            agent = Agent(
+                own_model or self._model,
+                name=subagent.name,
+                instructions=subagent.instructions,
+                tools=list(map(tool, tools.of(subagent))),
+                capabilities=[retries(SUBAGENT_ATTEMPTS)],
+            )
+            async with agent.iter(task, usage=self._usage, usage_limits=self._adapted.usage_limits) as run:
+                async for node in run:
+                    if Agent.is_model_request_node(node) and turn.stopping:
+                        raise TurnStopped("the user stopped the turn before the subagent was done")
+                    if Agent.is_call_tools_node(node):
+                        tools.spent(parent.id, messages.to_response(node.model_response).usage)
+        assert run.result
+        cut = messages.to_response(run.result.response).partial
+        return run.result.output + ("\n[The report was cut short here.]" if cut else "")
+
+
+def _last_prompts(items: Sequence[Any]) -> list[Prompt]:
+    return list(takewhile(lambda item: isinstance(item, Prompt), reversed(items)))[::-1]
+
+
+def _input_text(args: str | dict[str, Any] | None) -> str | None:
+    if isinstance(args, dict):
+        return msgspec.json.encode(as_json(args)).decode() if args else None
+    return args

@@ -2,7 +2,7 @@
 
 from turnkeeper.agents.toolkit.conversation import Conversation, Options
 from turnkeeper.agents.toolkit.failures import Failure, ProviderError, StreamCut, classify
-from turnkeeper.agents.toolkit.items import Call, File, Item, Prompt, Response, Step, ToolResult
+from turnkeeper.agents.toolkit.items import Call, File, Item, Outcome, Prompt, Response, Step, ToolResult
 from turnkeeper.agents.toolkit.mending import as_json, as_text
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "File",
     "Item",
     "Options",
+    "Outcome",
     "Prompt",
     "ProviderError",
     "Response",

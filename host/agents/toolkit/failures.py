@@ -38,7 +38,7 @@ _SETUP = _any_of(
     r"model.not.found|(invalid|unknown) model|not a valid model|decommissioned|invalid schema|\btools[.\[]\d",
     r"tool_choice|response_format|reasoning.effort|does not support tools",
 )
-_FILE = _any_of(r"image|\bpdf\b|audio|video|document|\bfile|media.?type|mime")
+_FILE = _any_of(r"image|\bpdf\b|audio|video|documents?\b|\bfile|media.?type|mime")
 _CONTENT = _any_of(r"\bmessages?[ .\[:]|content|tool.(use|call|result)|function.(call|response)|signature|\bitem\b")
 _OUTAGE = _any_of(r"overloaded|server_error|\bapi_error|unavailable|internal.(server.)?error|timed? ?out")
 _RATE_LIMIT = _any_of(r"rate.?limit|too many requests|resource_exhausted|throttl")

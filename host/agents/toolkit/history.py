@@ -97,7 +97,7 @@ class History:
         items = [each for each in items if isinstance(each, Prompt) or each.text or each.calls or each.native]
         while items and isinstance(last := items[-1], Step) and not last.calls and last.turn_id != turn_id:
             items.pop()  # this turn answers again
-        return items if items and isinstance(items[0], Prompt) else [_BEGINNING, *items]
+        return items if items and isinstance(items[0], Prompt) else [Prompt("", (wording.BEGINNING,)), *items]
 
     def everything(self) -> list[Item]:
         return list(self._items)
@@ -186,9 +186,6 @@ class History:
         if isinstance(step, Step) and index < len(step.calls):
             calls = (*step.calls[:index], replace(step.calls[index], result=result), *step.calls[index + 1 :])
             self._items[place] = replace(step, calls=calls)
-
-
-_BEGINNING = Prompt("", (wording.BEGINNING,))
 
 
 def _is_within(entry: Entry, call: Call, declared: bool) -> bool:

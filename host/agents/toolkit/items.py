@@ -1,5 +1,6 @@
 """A conversation in a form that belongs to no framework: what an adapter is given, and what it hands back."""
 
+from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -16,6 +17,11 @@ class File:
     media_type: str
     data: bytes = field(repr=False)
     attachment: Attachment = field(repr=False)
+
+    @property
+    def uri(self) -> str:
+        """The content as the `data:` URI that providers take."""
+        return f"data:{self.media_type};base64,{b64encode(self.data).decode()}"
 
 
 @dataclass(frozen=True)

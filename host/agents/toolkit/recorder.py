@@ -9,7 +9,7 @@ from turnkeeper.agents.toolkit.history import Declared, Marks, result_of
 from turnkeeper.agents.toolkit.items import Call, Outcome, Response, ToolResult
 from turnkeeper.models.errors import TooLarge
 from turnkeeper.models.parts import PartKind
-from turnkeeper.models.records import Entry
+from turnkeeper.models.records import Entry, Usage
 from turnkeeper.runtime.turn import Turn
 
 
@@ -51,8 +51,8 @@ class Recorder:
         self.wrote = True
         await self._turn.record("tool_call", call.name, data=call.args, call_id=call.id)
 
-    async def result(self, call: Call, text: str, outcome: Outcome, native: Any) -> ToolResult:
-        entry = await self.entry("tool_result", text, Marks(outcome=outcome), native, call_id=call.id)
+    async def result(self, call: Call, text: str, outcome: Outcome, native: Any, usage: Usage | None) -> ToolResult:
+        entry = await self.entry("tool_result", text, Marks(outcome=outcome), native, call_id=call.id, usage=usage)
         return result_of(entry.text, outcome, (entry.data or {}).get(self._name))
 
     async def entry(

@@ -12,7 +12,7 @@ from turnkeeper.agents.toolkit.recorder import Recorder
 from turnkeeper.models.errors import InvalidArgument, NotFound, TurnkeeperError, describe
 from turnkeeper.models.json_values import encode
 from turnkeeper.models.launch import Subagent, ToolSpec
-from turnkeeper.models.records import Effect
+from turnkeeper.models.records import NO_USAGE, Effect, Usage
 from turnkeeper.runtime.turn import Turn
 
 Delegate = Callable[[Subagent, str, Call], Awaitable[str]]
@@ -57,6 +57,9 @@ class Tools:
         """What to offer the model beside the agent's own tools. `call` runs them."""
         self.passing_error: Exception | None = None
         """A subagent's rate limit or outage, which the turn waits out before its next request."""
+        self.harmless: set[str] = set()
+        """Add the names that plan mode must let through, because they are no tools, such as handoffs."""
+        self._usage: dict[str, Usage] = {}
         self._calls: dict[str, Call] = {}
         self._recorded: set[str] = set()
         self._begun: set[str] = set()
@@ -76,7 +79,7 @@ class Tools:
 
     def allows(self, name: str) -> bool:
         """Whether to offer this tool. The host cannot refuse an agent's own, so plan mode withholds them."""
-        return self._mode != "plan" or self.provides(name) or self._effects.get(name) == "read"
+        return self._mode != "plan" or self.provides(name) or name in self.harmless or self._effect(name) == "read"
 
     def of(self, subagent: Subagent) -> list[ToolSpec]:
         """The host tools that a subagent may use."""
@@ -125,13 +128,21 @@ class Tools:
         call = self._calls[call_id]
         if call.result:
             return False
-        effect = self._effects.get(call.name, "execute")
-        approval = await self._turn.approval(call.name, call.args, effect=effect, call_id=call.id)
+        approval = await self._turn.approval(call.name, call.args, effect=self._effect(call.name), call_id=call.id)
         if self._turn.stopping:
             await self.finish(call.id, wording.STOPPED, outcome="skipped")
         elif not approval:
             await self.finish(call.id, wording.denial(approval.reason), outcome="denied")
         return self._calls[call_id].result is None
+
+    async def denial_within(self, name: str, args: Any) -> str | None:
+        """Ask about a call that a running tool makes. Returns what to tell it, or `None` if it is approved."""
+        approval = await self._turn.approval(mending.tool_name(name), mending.as_json(args), effect=self._effect(name))
+        return None if approval else wording.denial(approval.reason)
+
+    def spent(self, call_id: str, usage: Usage | None) -> None:
+        """Count a subagent's request toward the result of the call that runs it."""
+        self._usage[call_id] = self._usage.get(call_id, NO_USAGE) + (usage or NO_USAGE)
 
     async def finish(self, call_id: str, text: str, *, outcome: Outcome = "success", native: Any = None) -> ToolResult:
         """Record a call's result, unless it has one. Send the model what this returns."""
@@ -140,7 +151,7 @@ class Tools:
             return call.result
         self._calls[call.id] = replace(call, result=result_of(text, outcome))
         await self._announce(call)
-        result = await self._recorder.result(call, text, outcome, native)
+        result = await self._recorder.result(call, text, outcome, native, self._usage.pop(call.id, None))
         self._calls[call.id] = replace(call, result=result)
         return result
 
@@ -172,6 +183,9 @@ class Tools:
                 await self.call(call.id)
             elif call.name not in self._hosted:
                 await self.finish(call.id, "This call gave no result.", outcome="interrupted")
+
+    def _effect(self, name: str) -> Effect:
+        return self._effects.get(name, "execute")
 
     async def _announce(self, call: Call) -> None:
         if call.id not in self._recorded:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from turnkeeper.testing.model._api import Api, Event, Json, add_said, chat_call
-from turnkeeper.testing.model._script import Reply, new_id
+from turnkeeper.testing.model._script import Reply
 
 _ERRORS = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
 
@@ -81,7 +81,7 @@ class Gemini(Api):
 
 def _chunk(model: str, parts: list[Json], **more: str) -> Json:
     candidate = {"content": {"role": "model", "parts": parts}, **more}
-    return {"candidates": [candidate], "modelVersion": model, "responseId": new_id("response")}
+    return {"candidates": [candidate], "modelVersion": model, "responseId": "scripted"}
 
 
 def _thoughts(reply: Reply) -> list[Json]:

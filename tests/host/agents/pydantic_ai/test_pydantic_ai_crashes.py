@@ -73,11 +73,14 @@ def check_recovery(host, model):
     for cut in CUTS:
         chat = host.session(cut)
         first, steering, queued = (f"{cut}: {text}" for text in ("first", "steering", "queued"))
+        if cut == "in approval":
+            chat.answer(open_request(chat).id, False)
         assert chat.wait("queued", PATIENCE).reply == f"echo: {queued}"
         sent = [request.user_texts for request in model.requests if first in request.user_texts]
         expected = [[first], [first, steering], [first, steering, queued]]
         assert sent == (expected[1:] if cut == "before take" else expected)
-        assert chat.wait("first", PATIENCE).turn.status == ("completed" if cut == "before take" else "interrupted")
+        goes_on = cut in ("before take", "in approval")
+        assert chat.wait("first", PATIENCE).turn.status == ("completed" if goes_on else "interrupted")
     assert model.problems == []
 
 

@@ -180,7 +180,9 @@ def test_a_tools_output_cannot_pass_for_the_user_in_a_compaction(model, open_hos
     ]
 
 
-def test_compaction_rescues_a_history_past_the_context_window(model, chat):
+def test_without_auto_compact_a_history_past_the_window_waits_for_compact(model, open_host):
+    chat = open_host(adapt(assistant(), auto_compact=False)).session("chat")
+
     def respond(request):
         said = "".join(request.user_texts)
         if len(said) > 3000:
@@ -223,9 +225,9 @@ def test_the_application_may_open_attachments(model, open_host):
 
 
 @pytest.mark.parametrize("uri", [PNG_URI, "data:video/mp4;base64,AAAA"], ids=["by the provider", "by Pydantic AI"])
-def test_a_refused_attachment_fails_one_turn_and_not_the_session(model, chat, uri):
+def test_a_refused_attachment_is_only_named_from_then_on(model, chat, uri):
     model.respond = lambda request: Reply("a bad image", status=400) if PNG_URI in str(request.messages) else None
-    assert ask(chat, Draft("Look", [Attachment(uri, "bad")])).turn.status == "failed"
+    assert ask(chat, Draft("Look", [Attachment(uri, "bad")])).turn.status == "completed"
     assert ask(chat, "B").turn.status == "completed"
     assert "content is not included: bad" in model.requests[-1].user_texts[0]
 

@@ -115,7 +115,7 @@ def test_abort_in_a_host_tools_approval_leaves_a_valid_history(model, open_host)
     open_request(chat)
     chat.abort()
     assert ask(chat, "B").reply == "echo: B"
-    assert "outcome is unknown" in model.requests[1].texts("tool")[0]
+    assert "did not run" in model.requests[1].texts("tool")[0]
 
 
 def test_a_plan_is_proposed_with_read_tools_and_carried_out_with_all(model, open_host):
@@ -231,4 +231,4 @@ def test_a_subagents_rate_limit_holds_the_turn(model, delegating):
     assert hold_of(delegating).reason == "backoff"
     delegating.resume()
     assert delegating.wait(message.id, PATIENCE).turn.status == "completed"
-    assert "outcome is unknown" in model.requests[2].texts("tool")[0]
+    assert "429" in model.requests[2].texts("tool")[0]

@@ -81,16 +81,14 @@ def test_stop_keeps_the_results_of_the_step_and_makes_no_further_request(model, 
     assert model.requests[1].texts("tool") == ["it is there"]
 
 
-def test_stop_in_a_response_lets_it_finish_and_runs_none_of_its_tools(model, chat):
-    model.script(Reply("Let me add.", [Call("add", {"a": 1, "b": 2})], during=(gate := Gate())))
+def test_stop_cuts_a_response_and_runs_none_of_its_tools(model, chat):
+    model.script(Reply("Let me add.", [Call("add", {"a": 1, "b": 2})], after=Gate()))
     message = chat.submit("A")
-    gate.wait()
+    eventually(lambda: chat.snapshot().parts)
     chat.stop()
-    gate.open()
     assert chat.wait(message.id, PATIENCE).turn.status == "stopped"
     ask(chat, "B")
-    assert model.requests[1].texts("assistant") == ["Let me add."]
-    assert "did not run" in model.requests[1].texts("tool")[0]
+    assert (model.requests[1].texts("assistant"), model.requests[1].texts("tool")) == (["Let me add."], [])
 
 
 def test_abort_does_not_wait_for_a_tool_that_blocks_its_thread(model, open_host):

@@ -1,0 +1,42 @@
+"""Adapters on the scripted model, as the conformance suite takes them."""
+
+import runpy
+from functools import partial
+
+from tests.support.serving import EXAMPLES
+
+
+def pydantic_model(model, api):
+    """Each client is imported only if it is used, since they are slow to import."""
+    if api == "anthropic":
+        from pydantic_ai.models.anthropic import AnthropicModel
+        from pydantic_ai.providers.anthropic import AnthropicProvider
+
+        return AnthropicModel("claude-sonnet-4-6", provider=AnthropicProvider(api_key="none", base_url=model.origin))
+    if api == "gemini":
+        from pydantic_ai.models.google import GoogleModel
+        from pydantic_ai.providers.google import GoogleProvider
+
+        return GoogleModel("gemini-3.1-pro-preview", provider=GoogleProvider(api_key="none", base_url=model.origin))
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    provider = OpenAIProvider(api_key="none", base_url=model.url)
+    return (
+        OpenAIChatModel("scripted", provider=provider)
+        if api == "chat"
+        else OpenAIResponsesModel("gpt-6.1-sol", provider=provider)
+    )
+
+
+def pydantic_ai(model, api="chat"):
+    from pydantic_ai import Agent
+
+    from turnkeeper.agents.pydantic_ai import adapt
+
+    return adapt(Agent(pydantic_model(model, api)))
+
+
+def tool_loop(model):
+    agent = runpy.run_path(EXAMPLES / "openai_tool_loop.py")["agent"]
+    return partial(agent, model="scripted", base_url=model.url, api_key="none")
