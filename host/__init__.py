@@ -5,6 +5,7 @@ characters, and no control characters. JSON nests at most 64 levels deep, and ha
 may hold anything but lone surrogates. `Limits` has the bounds that you can change.
 """
 
+import inspect
 from typing import TYPE_CHECKING
 
 from turnkeeper._engine.core import CoreKind
@@ -79,7 +80,7 @@ from turnkeeper.models.records import (
 from turnkeeper.models.snapshot import Event, EventKind, Snapshot
 from turnkeeper.runtime.launch.config import Auth, Config, Provider
 from turnkeeper.runtime.launch.resolver import LaunchRequest, Resolution, Resolver, resolve_launch
-from turnkeeper.runtime.sidecar import Sidecar
+from turnkeeper.runtime.sidecar import Sidecar, StrPath
 from turnkeeper.runtime.tools.tool import Tool, ToolContext
 from turnkeeper.runtime.turn import Agent, Turn
 from turnkeeper.session import AsyncSession
@@ -166,6 +167,7 @@ __all__ = [
     "Snapshot",
     "StoreError",
     "StoreLocked",
+    "StrPath",
     "Subagent",
     "TooLarge",
     "Tool",
@@ -188,7 +190,15 @@ __all__ = [
     "restore_store",
 ]
 
-# So that a traceback says `turnkeeper.Conflict`, and a pickle survives a move of the class.
-for _name in __all__:
-    if isinstance(globals()[_name], type):
-        globals()[_name].__module__ = __name__
+
+def _publish(kind: type) -> None:
+    """Have a traceback say `turnkeeper.Conflict`, and `help` show a blocking call's docstring from its async twin."""
+    kind.__module__ = __name__
+    if twin := globals().get(f"Async{kind.__name__}"):
+        for name, call in vars(kind).items():
+            if name[0] != "_" and call.__doc__ is None:
+                call.__doc__ = inspect.getdoc(getattr(twin, name))
+
+
+for _kind in filter(inspect.isclass, map(globals().get, __all__)):
+    _publish(_kind)

@@ -7,9 +7,14 @@ from datetime import datetime
 from datetime import timedelta
 from msgspec import UNSET
 from msgspec import UnsetType
+from turnkeeper._engine.core import CoreKind
+from turnkeeper._services.results import OnResult
+from turnkeeper._services.services import AllowFollowUp
 from turnkeeper.client import Client as _Client
 from turnkeeper.events import Events
 from turnkeeper.host import Host as _Host
+from turnkeeper.models.limits import Limits
+from turnkeeper.models.limits import RestartPolicy
 from turnkeeper.models.records import Answer
 from turnkeeper.models.records import ChildStatus
 from turnkeeper.models.records import Draft
@@ -31,6 +36,11 @@ from turnkeeper.models.records import TurnInfo
 from turnkeeper.models.records import WhenBusy
 from turnkeeper.models.snapshot import PAGE
 from turnkeeper.models.snapshot import Snapshot
+from turnkeeper.runtime.launch.config import Config
+from turnkeeper.runtime.launch.resolver import Resolver
+from turnkeeper.runtime.sidecar import Sidecar
+from turnkeeper.runtime.tools.tool import Tool
+from turnkeeper.runtime.turn import Agent
 from turnkeeper.session import Session as _Session
 from typing import Any
 from typing import Literal
@@ -53,7 +63,12 @@ class Client(_Client):
         ...
 
     def session(self, id: str, principal: Principal = OWNER) -> Session:
-        """A handle on the session `id`, which acts as `principal`."""
+        """Return a handle on a session. This is cheap, and stores nothing until the first write.
+
+        Args:
+            id: Any id of your choice.
+            principal: Who makes the calls on this handle.
+        """
 
     def sessions(
         self,
@@ -62,7 +77,7 @@ class Client(_Client):
         after: str | SessionInfo | None = None,
         limit: int = PAGE,
     ) -> list[SessionInfo]:
-        """A page of the stored sessions. While you page, one that does not change appears exactly once.
+        """Return a page of the stored sessions. While you page, one that does not change appears exactly once.
 
         Args:
             user: Only this user's sessions.
@@ -94,23 +109,73 @@ class Client(_Client):
         """
 
     def status(self) -> HostStatus:
-        """The health of the core and the sidecar, and a sentence for each problem."""
+        """Return the health of the host's children, and a sentence for each problem."""
 
     def events(self, heartbeat: float | None = None) -> Events:
-        """As on a host. When a SQLite file's host comes or goes, a `snapshot` event says to list the sessions again."""
+        """Subscribe as on a host. When a SQLite file's host comes or goes, a `snapshot` event says to list the sessions
+        again.
+
+        Args:
+            heartbeat: Seconds of silence after which a `heartbeat` event comes.
+        """
 
     def close(self) -> None:
         """Refuse new calls, and end this client's waits and events. Its work stays, and no turn is affected."""
 
 class Host(_Host):
-    """Keeps the sessions in `store` and runs `agent` for their turns, on the caller's event loop.
+    """Keeps the sessions in a store, and runs an agent for their turns.
 
-    `store` is a SQLite path, `":memory:"` or a `postgresql://` URL. Queues found after a restart are
-    held unless `auto_resume`. `on_result` is awaited at least once for every turn that ends.
+    `Host` is open once it is made. Its calls block and are safe from any thread, but not from an agent, since agents
+    run on an event loop that the host owns. `AsyncHost` opens on `async with`, and runs agents on your event loop. Both
+    are context managers.
+
+    Any call on a host or its sessions can raise `InvalidArgument`, `HostClosed`, `StoreError` or `Unavailable`. One
+    that changes something can also raise `OutcomeUnknown`.
+
+    Args:
+        store: The path of a SQLite file, `":memory:"`, or a PostgreSQL connection string.
+        agent: An `async def` that takes a `Turn`, or a `Sidecar`.
+        auto_resume: Run the queues that are found after a restart, and recover from failures without a person. A server
+            or a bot wants this.
+        on_result: Awaited at least once for every turn that ends, with its `Result`.
+        limits: Bounds and timings.
+        restart: How often, and how soon, a child that dies is restarted.
+        core: With `process`, a child process writes the store.
+        tools: The functions that agents can run with `turn.call`.
+        config: Providers and other settings for each launch, or the path of a `turnkeeper.toml`.
+        resolver: Works out each launch, in place of `resolve_launch`.
+        allow_follow_up: Given the ids of two sessions, says whether the first one's agent may queue a message in the
+            second.
+
+    Raises:
+        StoreLocked: Another host has the SQLite file.
+        StoreError: The store is damaged, belongs to another program, or comes from a newer release.
     """
 
+    def __init__(
+        self,
+        store: str | os.PathLike[str],
+        agent: Agent | Sidecar,
+        *,
+        auto_resume: bool = False,
+        on_result: OnResult | None = None,
+        limits: Limits = Limits(),
+        restart: RestartPolicy = RestartPolicy(),
+        core: CoreKind = 'thread',
+        tools: Sequence[Tool] = (),
+        config: Config | str | os.PathLike[str] | None = None,
+        resolver: Resolver | None = None,
+        allow_follow_up: AllowFollowUp | None = None,
+    ) -> None:
+        ...
+
     def session(self, id: str, principal: Principal = OWNER) -> Session:
-        """A handle on the session `id`, which acts as `principal`."""
+        """Return a handle on a session. This is cheap, and stores nothing until the first write.
+
+        Args:
+            id: Any id of your choice.
+            principal: Who makes the calls on this handle.
+        """
 
     def sessions(
         self,
@@ -119,7 +184,7 @@ class Host(_Host):
         after: str | SessionInfo | None = None,
         limit: int = PAGE,
     ) -> list[SessionInfo]:
-        """A page of the stored sessions. While you page, one that does not change appears exactly once.
+        """Return a page of the stored sessions. While you page, one that does not change appears exactly once.
 
         Args:
             user: Only this user's sessions.
@@ -151,19 +216,38 @@ class Host(_Host):
         """
 
     def status(self) -> HostStatus:
-        """The health of the core and the sidecar, and a sentence for each problem."""
+        """Return the health of the host's children, and a sentence for each problem."""
 
     def events(self, heartbeat: float | None = None) -> Events:
-        """A `child` event when a child's state changes, and a `session` event when a session's summary does."""
+        """Subscribe to the host: `session` and `deleted` events for a list of sessions, and `child` events.
+
+        Args:
+            heartbeat: Seconds of silence after which a `heartbeat` event comes.
+        """
 
     def restart(self, child: str) -> ChildStatus:
-        """Give a failed child a fresh budget and a new start. One that has not failed is left alone."""
+        """Start a failed child again, with a fresh restart budget. One that has not failed is left alone.
+
+        Args:
+            child: `core`, `router` or `sidecar`.
+
+        Raises:
+            Unavailable: It failed again at once.
+        """
 
     def close(self, grace: float | None = None) -> None:
-        """Refuse new calls, give running turns `grace` seconds, interrupt the rest, and release everything."""
+        """Refuse new calls, let running turns finish, and release everything. Calling this twice is harmless.
+
+        Args:
+            grace: How many seconds running turns get before they are interrupted. `Limits.grace` by default.
+        """
 
 class Session(_Session):
-    """A cheap handle on one session, for one principal. The session is stored on its first write."""
+    """A handle on one session, which acts as one principal. Get it from `host.session(id)`.
+
+    It is cheap to make, and the session is stored on its first write. Any principal may read, `wait` and subscribe.
+    Other calls need the role `controller`, unless they say otherwise, and raise `Forbidden` without it.
+    """
 
     def submit(
         self,
@@ -196,7 +280,7 @@ class Session(_Session):
         """
 
     def send_now(self, id: str) -> Message:
-        """Promote a queued message, so that it joins the running turn or else goes next. This is one-way.
+        """Promote a queued message, so that it joins the running turn or else goes next. This cannot be undone.
 
         Args:
             id: The message's id.
@@ -207,7 +291,9 @@ class Session(_Session):
         """
 
     def move(self, id: str, direction: Literal['up', 'down']) -> bool:
-        """Swap a queued message with its neighbour. `False` if it has none, or is promoted or no longer queued.
+        """Swap a queued message with its neighbour, and return whether it moved.
+
+        It does not if it has no neighbour on that side, or is promoted, no longer queued or unknown.
 
         Args:
             id: The message's id.
@@ -229,7 +315,7 @@ class Session(_Session):
         """
 
     def cancel(self, id: str) -> Message:
-        """Take a queued message back, with its draft. If this returns, no agent ever sees it.
+        """Cancel a queued message, and return it with its draft. If this returns, no agent ever sees it.
 
         Args:
             id: The message's id.
@@ -262,7 +348,7 @@ class Session(_Session):
         """Start no turn until `resume`. A running turn goes on."""
 
     def resume(self) -> None:
-        """Lift every hold that a caller can lift."""
+        """Lift the holds `paused`, `backoff`, `stopped`, `failing` and `restart`."""
 
     def retry(self, turn_id: str) -> TurnInfo:
         """Answer the latest turn's input again, if that turn did not complete. Calling this twice opens one turn.
@@ -273,12 +359,13 @@ class Session(_Session):
             turn_id: The turn that did not complete.
 
         Raises:
-            Conflict: It is running, completed, not the latest, a plan, or has no input left to answer.
+            Conflict: Its `reason` is `running`, `completed`, `not_latest`, `plan`, `no_input`, `superseded`
+                or `damaged`.
             NotFound: The session has no such turn.
         """
 
     def regenerate(self, turn_id: str) -> TurnInfo:
-        """Supersede all that a turn and later ones produced, except that turn's input, and answer it again.
+        """Answer a turn's input again. Its answer, and all that came after it, is superseded.
 
         Calling this again while the new turn is open returns that turn.
 
@@ -293,7 +380,7 @@ class Session(_Session):
         """
 
     def rewind(self, entry_id: str) -> None:
-        """Supersede a user entry and all after it, so that the history is what it was before that message.
+        """Take the history back to just before a message. That message and all after it are superseded.
 
         Args:
             entry_id: The id of a user entry, which is that of its message.
@@ -306,7 +393,7 @@ class Session(_Session):
         """
 
     def message(self, id: str) -> Message:
-        """The message as it now stands.
+        """Return the message as it now stands.
 
         Args:
             id: The message's id.
@@ -316,7 +403,7 @@ class Session(_Session):
         """
 
     def trace(self, id: str) -> Trace:
-        """The message's stored proofs, with their times.
+        """Return each step of the message's life, with its time.
 
         Args:
             id: The message's id.
@@ -341,10 +428,10 @@ class Session(_Session):
         """
 
     def snapshot(self) -> Snapshot:
-        """All that a client shows, at one moment."""
+        """Return all that an interface shows of the session, at one moment."""
 
     def info(self) -> SessionInfo:
-        """The session's line in a list of sessions. Its `created_at` is `None` if it is not stored."""
+        """Return the session's summary, as in a list of sessions. Its `created_at` is `None` if it is not stored."""
 
     def transcript(
         self,
@@ -353,7 +440,7 @@ class Session(_Session):
         limit: int = PAGE,
         superseded: bool = False,
     ) -> list[Entry]:
-        """The newest entries, oldest first.
+        """Return the newest entries of the transcript, oldest first.
 
         Args:
             before: The first entry of a page, or its id, to get the page before that one.
@@ -365,10 +452,10 @@ class Session(_Session):
         """
 
     def events(self, after: str | None = None, heartbeat: float | None = None) -> Events:
-        """A `snapshot` event, and then every change.
+        """Subscribe to the session: a `snapshot` event, and then every change.
 
         Args:
-            after: The last cursor that a client saw. If possible, what it missed comes in place of the snapshot.
+            after: The last cursor that the subscriber saw. If possible, what it missed comes in place of the snapshot.
             heartbeat: Seconds of silence after which a `heartbeat` event comes.
         """
 
@@ -450,7 +537,7 @@ class Session(_Session):
         """
 
     def export(self) -> dict[str, Any]:
-        """All that the session stored, as JSON: its settings, entries, messages, turns and requests."""
+        """Return all that the session has stored, as JSON: its settings, entries, messages, turns and requests."""
 
     def import_transcript(
         self,

@@ -20,7 +20,12 @@ class Front:
         self._engine, self._caller, self._listing = backend, caller, listing or Listing()
 
     def session(self, id: str, principal: Principal = OWNER) -> AsyncSession:
-        """A handle on the session `id`, which acts as `principal`."""
+        """Return a handle on a session. This is cheap, and stores nothing until the first write.
+
+        Args:
+            id: Any id of your choice.
+            principal: Who makes the calls on this handle.
+        """
         self._engine.check_open()
         return AsyncSession(self._engine, self._caller, id, principal)
 
@@ -32,7 +37,7 @@ class Front:
         after: str | SessionInfo | None = None,
         limit: int = PAGE,
     ) -> list[SessionInfo]:
-        """A page of the stored sessions. While you page, one that does not change appears exactly once.
+        """Return a page of the stored sessions. While you page, one that does not change appears exactly once.
 
         Args:
             user: Only this user's sessions.
@@ -77,12 +82,16 @@ class Front:
 
     @needs("viewer")
     async def status(self) -> HostStatus:
-        """The health of the core and the sidecar, and a sentence for each problem."""
+        """Return the health of the host's children, and a sentence for each problem."""
         self._engine.check_open()
         return self._engine.status()
 
     def events(self, heartbeat: float | None = None) -> AsyncEvents:
-        """A `child` event when a child's state changes, and a `session` event when a session's summary does."""
+        """Subscribe to the host: `session` and `deleted` events for a list of sessions, and `child` events.
+
+        Args:
+            heartbeat: Seconds of silence after which a `heartbeat` event comes.
+        """
         self._engine.check_open()
         return HostEvents(self._engine, self._caller, heartbeat)
 

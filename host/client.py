@@ -47,12 +47,16 @@ class AsyncClient(Front):
         await self.close()
 
     def session(self, id: str, principal: Principal = OWNER) -> AsyncSession:
-        """A handle on the session `id`, which acts as `principal`."""
         self._route.check_open()
         return ClientSession(self._route, self._waiter, id, principal)
 
     def events(self, heartbeat: float | None = None) -> AsyncEvents:
-        """As on a host. When a SQLite file's host comes or goes, a `snapshot` event says to list the sessions again."""
+        """Subscribe as on a host. When a SQLite file's host comes or goes, a `snapshot` event says to list the sessions
+        again.
+
+        Args:
+            heartbeat: Seconds of silence after which a `heartbeat` event comes.
+        """
         return ClientEvents(self._route, self._waiter, self._target, None, heartbeat)
 
     async def close(self) -> None:
@@ -80,9 +84,7 @@ class Client:
         self.close()
 
     def session(self, id: str, principal: Principal = OWNER) -> Session:
-        """A handle on the session `id`, which acts as `principal`."""
         return Session(self._inner.session(id, principal))
 
     def events(self, heartbeat: float | None = None) -> Events:
-        """As on a host. When a SQLite file's host comes or goes, a `snapshot` event says to list the sessions again."""
         return Events(self._inner.events(heartbeat))

@@ -30,10 +30,33 @@ P = ParamSpec("P")
 
 
 class AsyncHost(Front):
-    """Keeps the sessions in `store` and runs `agent` for their turns, on the caller's event loop.
+    """Keeps the sessions in a store, and runs an agent for their turns.
 
-    `store` is a SQLite path, `":memory:"` or a `postgresql://` URL. Queues found after a restart are
-    held unless `auto_resume`. `on_result` is awaited at least once for every turn that ends.
+    `Host` is open once it is made. Its calls block and are safe from any thread, but not from an agent, since agents
+    run on an event loop that the host owns. `AsyncHost` opens on `async with`, and runs agents on your event loop. Both
+    are context managers.
+
+    Any call on a host or its sessions can raise `InvalidArgument`, `HostClosed`, `StoreError` or `Unavailable`. One
+    that changes something can also raise `OutcomeUnknown`.
+
+    Args:
+        store: The path of a SQLite file, `":memory:"`, or a PostgreSQL connection string.
+        agent: An `async def` that takes a `Turn`, or a `Sidecar`.
+        auto_resume: Run the queues that are found after a restart, and recover from failures without a person. A server
+            or a bot wants this.
+        on_result: Awaited at least once for every turn that ends, with its `Result`.
+        limits: Bounds and timings.
+        restart: How often, and how soon, a child that dies is restarted.
+        core: With `process`, a child process writes the store.
+        tools: The functions that agents can run with `turn.call`.
+        config: Providers and other settings for each launch, or the path of a `turnkeeper.toml`.
+        resolver: Works out each launch, in place of `resolve_launch`.
+        allow_follow_up: Given the ids of two sessions, says whether the first one's agent may queue a message in the
+            second.
+
+    Raises:
+        StoreLocked: Another host has the SQLite file.
+        StoreError: The store is damaged, belongs to another program, or comes from a newer release.
     """
 
     _engine: Engine
@@ -76,13 +99,24 @@ class AsyncHost(Front):
         await self.close()
 
     async def restart(self, child: str) -> ChildStatus:
-        """Give a failed child a fresh budget and a new start. One that has not failed is left alone."""
+        """Start a failed child again, with a fresh restart budget. One that has not failed is left alone.
+
+        Args:
+            child: `core`, `router` or `sidecar`.
+
+        Raises:
+            Unavailable: It failed again at once.
+        """
         self._engine.check_open()
         self._caller.promise()  # a caller that could not wait for the restart must not begin it
         return await self._caller.result(self._engine.restart(child))
 
     async def close(self, grace: float | None = None) -> None:
-        """Refuse new calls, give running turns `grace` seconds, interrupt the rest, and release everything."""
+        """Refuse new calls, let running turns finish, and release everything. Calling this twice is harmless.
+
+        Args:
+            grace: How many seconds running turns get before they are interrupted. `Limits.grace` by default.
+        """
         engine = self._engine
         if grace is not None:
             check_seconds("grace", grace)
@@ -139,15 +173,12 @@ class Host:
         self.close()
 
     def session(self, id: str, principal: Principal = OWNER) -> Session:
-        """A handle on the session `id`, which acts as `principal`."""
         return Session(self._inner.session(id, principal))
 
     def events(self, heartbeat: float | None = None) -> Events:
-        """A `child` event when a child's state changes, and a `session` event when a session's summary does."""
         return Events(self._inner.events(heartbeat))
 
     def close(self, grace: float | None = None) -> None:
-        """Refuse new calls, give running turns `grace` seconds, interrupt the rest, and release everything."""
         finish(self._inner.close(grace))
         if not self._inner._engine.inherited:
             self._loop.stop()

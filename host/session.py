@@ -68,7 +68,11 @@ def needs(role: Role) -> Callable[[M], M]:
 
 
 class AsyncSession:
-    """A cheap handle on one session, for one principal. The session is stored on its first write."""
+    """A handle on one session, which acts as one principal. Get it from `host.session(id)`.
+
+    It is cheap to make, and the session is stored on its first write. Any principal may read, `wait` and subscribe.
+    Other calls need the role `controller`, unless they say otherwise, and raise `Forbidden` without it.
+    """
 
     _traceparent: str | None = None  # of the span that a client has made for its submit
 
@@ -128,7 +132,7 @@ class AsyncSession:
 
     @needs("controller")
     async def send_now(self, id: str) -> Message:
-        """Promote a queued message, so that it joins the running turn or else goes next. This is one-way.
+        """Promote a queued message, so that it joins the running turn or else goes next. This cannot be undone.
 
         Args:
             id: The message's id.
@@ -141,7 +145,9 @@ class AsyncSession:
 
     @needs("controller")
     async def move(self, id: str, direction: Literal["up", "down"]) -> bool:
-        """Swap a queued message with its neighbour. `False` if it has none, or is promoted or no longer queued.
+        """Swap a queued message with its neighbour, and return whether it moved.
+
+        It does not if it has no neighbour on that side, or is promoted, no longer queued or unknown.
 
         Args:
             id: The message's id.
@@ -176,7 +182,7 @@ class AsyncSession:
 
     @needs("controller")
     async def cancel(self, id: str) -> Message:
-        """Take a queued message back, with its draft. If this returns, no agent ever sees it.
+        """Cancel a queued message, and return it with its draft. If this returns, no agent ever sees it.
 
         Args:
             id: The message's id.
@@ -217,7 +223,7 @@ class AsyncSession:
 
     @needs("controller")
     async def resume(self) -> None:
-        """Lift every hold that a caller can lift."""
+        """Lift the holds `paused`, `backoff`, `stopped`, `failing` and `restart`."""
         await self._ask(commands.Resume(self.principal))
 
     @needs("controller")
@@ -230,14 +236,15 @@ class AsyncSession:
             turn_id: The turn that did not complete.
 
         Raises:
-            Conflict: It is running, completed, not the latest, a plan, or has no input left to answer.
+            Conflict: Its `reason` is `running`, `completed`, `not_latest`, `plan`, `no_input`, `superseded`
+                or `damaged`.
             NotFound: The session has no such turn.
         """
         return await self._ask(commands.Retry(self.principal, check_id("turn_id", turn_id)))
 
     @needs("controller")
     async def regenerate(self, turn_id: str) -> TurnInfo:
-        """Supersede all that a turn and later ones produced, except that turn's input, and answer it again.
+        """Answer a turn's input again. Its answer, and all that came after it, is superseded.
 
         Calling this again while the new turn is open returns that turn.
 
@@ -254,7 +261,7 @@ class AsyncSession:
 
     @needs("controller")
     async def rewind(self, entry_id: str) -> None:
-        """Supersede a user entry and all after it, so that the history is what it was before that message.
+        """Take the history back to just before a message. That message and all after it are superseded.
 
         Args:
             entry_id: The id of a user entry, which is that of its message.
@@ -269,7 +276,7 @@ class AsyncSession:
 
     @needs("viewer")
     async def message(self, id: str) -> Message:
-        """The message as it now stands.
+        """Return the message as it now stands.
 
         Args:
             id: The message's id.
@@ -281,7 +288,7 @@ class AsyncSession:
 
     @needs("viewer")
     async def trace(self, id: str) -> Trace:
-        """The message's stored proofs, with their times.
+        """Return each step of the message's life, with its time.
 
         Args:
             id: The message's id.
@@ -319,19 +326,19 @@ class AsyncSession:
 
     @needs("viewer")
     async def snapshot(self) -> Snapshot:
-        """All that a client shows, at one moment."""
+        """Return all that an interface shows of the session, at one moment."""
         return cast(Snapshot, (await self._ask(commands.Watch(self.principal))).snapshot)
 
     @needs("viewer")
     async def info(self) -> SessionInfo:
-        """The session's line in a list of sessions. Its `created_at` is `None` if it is not stored."""
+        """Return the session's summary, as in a list of sessions. Its `created_at` is `None` if it is not stored."""
         return (await self._ask(operations.FindSession(self.id)) or SessionRow(self.id, "")).info()
 
     @needs("viewer")
     async def transcript(
         self, *, before: str | Entry | None = None, limit: int = PAGE, superseded: bool = False
     ) -> list[Entry]:
-        """The newest entries, oldest first.
+        """Return the newest entries of the transcript, oldest first.
 
         Args:
             before: The first entry of a page, or its id, to get the page before that one.
@@ -344,10 +351,10 @@ class AsyncSession:
         return await self._ask(transcript_query(self.id, before, limit, superseded))
 
     def events(self, after: str | None = None, heartbeat: float | None = None) -> AsyncEvents:
-        """A `snapshot` event, and then every change.
+        """Subscribe to the session: a `snapshot` event, and then every change.
 
         Args:
-            after: The last cursor that a client saw. If possible, what it missed comes in place of the snapshot.
+            after: The last cursor that the subscriber saw. If possible, what it missed comes in place of the snapshot.
             heartbeat: Seconds of silence after which a `heartbeat` event comes.
         """
         if after is not None:
@@ -458,7 +465,7 @@ class AsyncSession:
 
     @needs("viewer")
     async def export(self) -> dict[str, Any]:
-        """All that the session stored, as JSON: its settings, entries, messages, turns and requests."""
+        """Return all that the session has stored, as JSON: its settings, entries, messages, turns and requests."""
         self._engine.check_open()
         return await transfer.export(self._caller, self.id)
 
@@ -548,5 +555,4 @@ class Session:
     delete = blocking(AsyncSession.delete)
 
     def events(self, after: str | None = None, heartbeat: float | None = None) -> Events:
-        """A `snapshot` event, or a replay from the cursor `after` where possible, and then every change."""
         return Events(self._inner.events(after, heartbeat))

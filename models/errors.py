@@ -6,9 +6,10 @@ MAX_SECONDS = 365 * 24 * 3600.0
 
 
 class TurnkeeperError(Exception):
-    """The base of all errors. A command that raises one has changed nothing, except for `OutcomeUnknown`."""
+    """The base of all errors. A call that raises one has changed nothing, except for `OutcomeUnknown`."""
 
     code: ClassVar[str] = "error"
+    """A stable name for the kind of error. For each subclass, it is the class's name in snake case."""
 
     def to_dict(self) -> dict[str, Any]:
         """The code, the message and any further fields, as JSON-ready data."""
@@ -28,7 +29,7 @@ class TooLarge(TurnkeeperError):
 
 
 class NotFound(TurnkeeperError):
-    """Nothing has that id."""
+    """Nothing has that id or name."""
 
     code = "not_found"
 
@@ -43,19 +44,19 @@ class _WithReason(TurnkeeperError):
 
 
 class Conflict(_WithReason):
-    """The command no longer fits what it names. `reason` says why."""
+    """The message, turn or request is not in a state that allows the call. `reason` says why."""
 
     code = "conflict"
 
 
 class Busy(TurnkeeperError):
-    """The command needs an idle session."""
+    """The call needs an idle session."""
 
     code = "busy"
 
 
 class QueueFull(TurnkeeperError):
-    """The session's queue is at its bound."""
+    """The session's queue is full."""
 
     code = "queue_full"
 
@@ -67,19 +68,19 @@ class Forbidden(TurnkeeperError):
 
 
 class Unsupported(TurnkeeperError):
-    """The host cannot honour this."""
+    """The host cannot do this."""
 
     code = "unsupported"
 
 
 class Unavailable(TurnkeeperError):
-    """Something that the command needs is away or has failed."""
+    """Something that the call needs is down or has failed."""
 
     code = "unavailable"
 
 
 class OutcomeUnknown(TurnkeeperError):
-    """The command may or may not have been stored. Repeat a `submit` with `id=error.message_id`."""
+    """The change may or may not have been stored. Repeat a `submit` with `id=error.message_id`."""
 
     code = "outcome_unknown"
 
@@ -89,7 +90,7 @@ class OutcomeUnknown(TurnkeeperError):
 
 
 class StoreLocked(TurnkeeperError):
-    """Another host owns the SQLite file."""
+    """Another host has the SQLite file, or holds a lease on a store that is to be upgraded or restored."""
 
     code = "store_locked"
 
@@ -121,7 +122,7 @@ class StoreBusy(TurnkeeperError):
 
 
 class HostClosed(TurnkeeperError):
-    """The host is closed or closing."""
+    """The host is closed, closing or not yet open."""
 
     code = "host_closed"
 
@@ -139,7 +140,12 @@ class TurnStopped(TurnkeeperError):
 
 
 class RetryLater(TurnkeeperError):
-    """Raised by an agent to have its turn started again in `after` seconds."""
+    """Raised by an agent to have its turn started again later, as after a rate limit.
+
+    Args:
+        after: How many seconds to wait, up to a year.
+        message: The cause that the session's hold shows.
+    """
 
     code = "retry_later"
 

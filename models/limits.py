@@ -10,7 +10,7 @@ class Limits(Record, frozen=True, kw_only=True):
     """Bounds and timings. Sizes are bytes of UTF-8 and durations are seconds."""
 
     queue: int = 8
-    """Queued rows plus untaken steering, per session."""
+    """How many messages may wait in one session, counting steering that the agent has not taken."""
     draft_bytes: int = 16 * MIB
     """A draft's text, attachments and metadata together."""
     entry_bytes: int = 16 * MIB
@@ -24,13 +24,13 @@ class Limits(Record, frozen=True, kw_only=True):
     retries: int = 5
     """How often one turn may raise `RetryLater`."""
     follow_ups: int = 8
-    """How many follow-ups a person's turn may queue with `turn.submit`. Its n-th may queue n fewer."""
+    """How many follow-ups a turn that a person began may queue. The turn for the n-th of them may queue n fewer."""
     requests: int = 64
     """Approvals and questions that are open at once, per session."""
     pending_calls: int = 4096
-    """Calls that wait for one session at once, not counting `wait`."""
+    """Calls that wait for one session at once, apart from `wait`, `stop` and `abort`. More raise `Unavailable`."""
     pending_sessions: int = 10_000
-    """Sessions with calls that wait for them to be loaded."""
+    """Sessions that wait to be loaded, when callers outrun the store. A call for one more raises `Unavailable`."""
     call_timeout: float = 10.0
     """How long a caller waits for the store."""
     grace: float = 5.0
@@ -38,7 +38,7 @@ class Limits(Record, frozen=True, kw_only=True):
     abort_grace: float = 2.0
     """How long the host waits for an aborted agent before it gives up on it."""
     offer_timeout: float = 1.0
-    """How long a steering offer may go unanswered before its row is released."""
+    """How long an agent has to say whether it accepts steering. Silence is a refusal."""
     request_timeout: float = 1800.0
     """When an unanswered approval or question expires."""
     stall_timeout: float | None = 3600.0
@@ -55,7 +55,7 @@ class Limits(Record, frozen=True, kw_only=True):
     lease: float = 6.0
     """On PostgreSQL, how long a silent host keeps its sessions before another takes them over."""
     idle_unload: float = 30.0
-    """How long an idle session stays in memory, unless many are loaded."""
+    """How long an idle session stays in memory. It is less while thousands of others are being loaded."""
 
     def __post_init__(self) -> None:
         for name in ("queue", "draft_bytes", "entry_bytes", "requests", "pending_calls", "pending_sessions"):
@@ -77,7 +77,11 @@ class Limits(Record, frozen=True, kw_only=True):
 
 
 class RestartPolicy(Record, frozen=True):
-    """A child's budget: `max_restarts` in any `window`, after delays that double from `base_delay`."""
+    """A child's restart budget.
+
+    It is restarted at most `max_restarts` times in any `window` seconds, after delays that double from `base_delay` up
+    to `max_delay`.
+    """
 
     max_restarts: int = 3
     window: float = 120.0

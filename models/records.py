@@ -11,15 +11,25 @@ from turnkeeper.models.json_values import EMPTY, encode, frozen
 from turnkeeper.models.parts import PartKind
 
 Role = Literal["viewer", "controller", "approver", "owner"]
+"""Which calls a principal may make. Each role includes the ones before it."""
 Permission = Literal["ask", "accept_edits", "auto"]
+"""What a turn's tools may do without asking: only read, also edit, or anything."""
 Effect = Literal["read", "edit", "execute"]
+"""What a tool does, which decides the permission that lets it run without asking."""
 Mode = Literal["default", "plan", "goal"]
+"""In `plan` mode an agent only reads and proposes a plan. In `goal` mode it works as usual, and may propose too."""
 WhenBusy = Literal["queue", "steer", "interrupt", "reject", "collect"]
+"""What `submit` does with a message that arrives while the agent is busy."""
 QueueAction = Literal["run", "hold", "clear"]
+"""What `stop` and `abort` do with the messages that wait."""
 MessageState = Literal["accepted", "handed_off", "executed", "cancelled"]
+"""A message is queued, belongs to a turn, was taken by the agent, or was withdrawn before that."""
 CancelReason = Literal["retracted", "stopped", "damaged"]
+"""A message was cancelled by `cancel`, by `stop` or `abort`, or because it cannot be read from the store."""
 TurnKind = Literal["prompt", "plan", "compact"]
+"""A turn answers messages, runs an approved plan, or writes a summary."""
 TurnStatus = Literal["pending", "running", "completed", "stopped", "aborted", "failed", "interrupted"]
+"""A turn is open while it is `pending` or `running`. The others say how it ended."""
 EntryRole = Literal["user", "assistant", "tool_call", "tool_result", "summary"]
 HoldReason = Literal[
     "paused", "backoff", "stopped", "failing", "restart", "waiting", "plan", "debounce", "capacity", "unavailable"
@@ -37,8 +47,10 @@ UNKNOWN_RESULT = "The turn ended before this call returned, so its outcome is un
 DID_NOT_RUN = "This call did not run: the turn ended while it waited for a person."
 
 
-class Record(msgspec.Struct, frozen=True, gc=False):
-    """The base of all records. They cannot be part of a cycle, so the collector is spared from tracking them."""
+class Record(msgspec.Struct, frozen=True, gc=False):  # no record is part of a cycle, so the collector is spared
+    """Records are immutable. Each has `to_dict()`, which gives JSON-ready data, and `from_dict()`, which reads that
+    back.
+    """
 
     def to_dict(self) -> dict[str, Any]:
         """A copy as JSON-ready data. Times are ISO 8601 strings."""
@@ -57,31 +69,37 @@ class Record(msgspec.Struct, frozen=True, gc=False):
 
 
 class Principal(Record, frozen=True):
-    """Who is calling. Roles add up from `viewer` to `owner`, and only a `paired` principal steers."""
+    """Whoever makes a call."""
 
     id: str
     role: Role = "controller"
+    """Which calls they may make."""
     paired: bool = True
+    """Whether their messages may steer a running turn."""
     ceiling: Permission = "ask"
+    """The most permission that their messages can get."""
 
 
 OWNER = Principal("owner", role="owner", ceiling="auto")
+"""The default principal, who may do everything."""
 
 
 class Attachment(Record, frozen=True):
     """A file that goes with a draft. Turnkeeper stores the URI and never opens it."""
 
     uri: str
+    """Any URI. A `data:` URI carries the content itself."""
     name: str | None = None
     media_type: str | None = None
 
 
 class Draft(Record, frozen=True):
-    """What a user composed. `metadata` is JSON for the application's own use."""
+    """The content of a message. It needs text that is not blank, or an attachment."""
 
     text: str = ""
     attachments: tuple[Attachment, ...] = ()
     metadata: Any = msgspec.field(default_factory=lambda: EMPTY)
+    """JSON for your own use."""
 
     def __post_init__(self) -> None:
         if type(self.attachments) is list:  # type: ignore[comparison-overlap]
@@ -91,23 +109,26 @@ class Draft(Record, frozen=True):
 
 
 class Message(Record, frozen=True):
-    """A submitted draft and where it stands. `sender` is the session whose agent queued it, if one did.
-
-    `reason` says why it was cancelled. It is `damaged`, in any state, if part of it cannot be read from the store.
-    """
+    """A draft that was submitted, and where it stands."""
 
     id: str
     session_id: str
     draft: Draft
     text: str
+    """The draft's text."""
     state: MessageState
     reason: CancelReason | None
+    """Why it was cancelled. It is `damaged`, in any state, if part of it cannot be read from the store."""
     promoted: bool
     revision: int
+    """How often it has been edited."""
     turn_id: str | None
+    """The turn that has it, or had it."""
     principal: Principal
+    """Its author."""
     permission: Permission
     sender: str | None = None
+    """For a follow-up, the session whose agent queued it."""
     due_at: datetime | None = None
     """When it joins the queue, for as long as it is scheduled."""
 
@@ -141,59 +162,65 @@ class Part(Record, frozen=True):
 
 
 class TurnInfo(Record, frozen=True):
-    """A turn and where it stands.
-
-    `starts` counts how often the agent was started for it, and `started_at` is the first time. `retry_of` is the turn
-    whose input it answers again. `usage` is the sum over its entries.
-    """
+    """A turn, and where it stands."""
 
     id: str
     kind: TurnKind
     status: TurnStatus
     error: str | None = None
     starts: int = 0
+    """How often the agent was started for it."""
     stopping: bool = False
+    """Whether it has been told to stop, and has not yet ended."""
     started_at: datetime | None = None
+    """When the agent was first started."""
     ended_at: datetime | None = None
     retry_of: str | None = None
+    """The earlier turn whose input it answers again."""
     usage: Usage = NO_USAGE
+    """The sum over its entries."""
 
 
 class Result(Record, frozen=True):
-    """How a message or a turn ended.
-
-    `texts` has every assistant text of the turn, in order. `reply` is the last one, or `None` unless the turn
-    completed. `partial` says that the last one was cut short, as by a token limit.
-    """
+    """How a message or a turn ended."""
 
     session_id: str
     messages: tuple[Message, ...]
+    """The turn's input, or else the message that was cancelled."""
     turn: TurnInfo | None
+    """`None` if no turn had the message."""
     reply: str | None
+    """The turn's last assistant text. It is `None` unless the turn completed."""
     partial: bool = False
+    """Whether the last text was cut short, as by a token limit."""
     texts: tuple[str, ...] = ()
+    """Every assistant text of the turn, in order."""
 
 
 class Entry(Record, frozen=True):
-    """One line of a transcript.
-
-    A `partial` entry was cut short or stands in for an unknown outcome. A `superseded` one has left the history.
-    An `imported` one came by a fork or an import, so whatever its `data` points to belongs to another session.
-    """
+    """One item of a transcript."""
 
     id: str
+    """On a `user` entry, this is the id of its message."""
     role: EntryRole
     text: str
     data: Any = None
+    """JSON that the agent stored for its own use."""
     call_id: str | None = None
+    """Pairs a `tool_call` with its `tool_result`."""
     turn_id: str | None = None
     partial: bool = False
+    """Whether it was cut short, or stands in for an unknown outcome."""
     message: Message | None = None
+    """The message, on a `user` entry."""
     created_at: datetime | None = None
     reasoning: str | None = None
+    """On an `assistant` entry, the reasoning that was streamed before it."""
     usage: Usage | None = None
     superseded: bool = False
+    """Whether a retry, a rewind or a regeneration has taken it out of the history."""
     imported: bool = False
+    """Whether it came by a fork or an import. If so, whatever its `data` points to belongs to another session."""
 
     def __post_init__(self) -> None:
         if self.data is not None:
@@ -222,9 +249,10 @@ class Question(Record, frozen=True):
 
 
 class Request(Record, frozen=True):
-    """Something that waits for `answer`: a `tool` with `args` and `effect`, `questions`, or a `plan`.
+    """Something that an agent has asked of a person, who replies with `Session.answer`.
 
-    `call_id` is the tool call that it belongs to, and `reason` is why it was denied.
+    A `tool` request has `tool`, `args` and `effect`. A `question` request has `questions`, and a `plan` request has
+    `plan`.
     """
 
     id: str
@@ -239,8 +267,11 @@ class Request(Record, frozen=True):
     state: RequestState = "open"
     answer: Any = None
     answered_by: str | None = None
+    """The id of the principal who answered."""
     call_id: str | None = None
+    """The tool call that it belongs to."""
     reason: str | None = None
+    """Why it was denied."""
 
     def __post_init__(self) -> None:
         force_setattr(self, "args", frozen(self.args))
@@ -258,7 +289,7 @@ class Approval(Record, frozen=True):
 
 
 class Settings(Record, frozen=True):
-    """What `configure` sets. `allowed_tools` are approved without a request. `user` says whose session it is."""
+    """A session's settings, which `Session.configure` describes and changes."""
 
     permission: Permission = "ask"
     mode: Mode = "default"
@@ -276,11 +307,7 @@ class Settings(Record, frozen=True):
 
 
 class SessionInfo(Record, frozen=True):
-    """One line of a list of sessions.
-
-    `updated_at` is its last activity. `open_requests` counts what waits for a person's answer, and `results_owed`
-    the ended turns for which `on_result` has not returned.
-    """
+    """A summary of a session, for a list of sessions."""
 
     id: str
     status: SessionStatus
@@ -290,34 +317,45 @@ class SessionInfo(Record, frozen=True):
     user: str | None = None
     metadata: Any = msgspec.field(default_factory=lambda: EMPTY)
     created_at: datetime | None = None
+    """`None` if the session is not stored."""
     updated_at: datetime | None = None
+    """The time of its last activity."""
     open_requests: int = 0
+    """How many requests wait for a person's answer."""
     results_owed: int = 0
+    """For how many ended turns `on_result` has not returned yet."""
 
     def __post_init__(self) -> None:
         force_setattr(self, "metadata", frozen(self.metadata))
 
 
 class ChildStatus(Record, frozen=True):
-    """The health of a supervised child. `pid` and `memory` (bytes) are `None` for a thread."""
+    """The health of a child: the core, the router or the sidecar."""
 
     name: str
     state: ChildState
     pid: int | None = None
+    """`None` for a thread."""
     restarts: int = 0
     error: str | None = None
+    """Why it last died."""
     memory: int | None = None
+    """The bytes that it and its descendants hold. `None` for a thread."""
 
 
 class HostStatus(Record, frozen=True):
-    """The health of a host's children, by name, and a sentence for each problem."""
+    """The health of a host."""
 
     children: dict[str, ChildStatus]
+    """The `core`, the `sidecar`, and the `router` once that has crashed. An agent in process shows as a sidecar with no
+    `pid`.
+    """
     problems: tuple[str, ...] = ()
+    """A sentence for each thing that is wrong. It is empty when all is well."""
 
 
 class Trace(Record, frozen=True):
-    """The stored proofs of one message, with their times."""
+    """Each stored step of one message's life, with its time."""
 
     message: Message
     accepted_at: datetime
@@ -325,6 +363,7 @@ class Trace(Record, frozen=True):
     promoted_by: str | None
     handed_off_at: datetime | None
     steering: bool
+    """Whether it joined a turn that was already running."""
     executed_at: datetime | None
     cancelled_at: datetime | None
     turn: TurnInfo | None

@@ -1,4 +1,4 @@
-"""A session as a client sees it, and the events that keep that view current."""
+"""A session as a subscriber sees it, and the events that keep that view current."""
 
 from typing import Any, Literal
 
@@ -39,23 +39,37 @@ class Event(Record, frozen=True):
 
 
 class Snapshot(Record, frozen=True):
-    """A session at one moment. `Snapshot()` is an empty one, ready for the first event."""
+    """All that an interface shows of a session, at one moment. `Snapshot()` is an empty one, to start from."""
 
     queue: tuple[Message, ...] = ()
+    """The queued messages, in the order in which they will go."""
     sending: tuple[Message, ...] = ()
+    """The messages that belong to the open turn, and that its agent has not taken yet."""
     turn: TurnInfo | None = None
+    """The open turn."""
     last_turn: TurnInfo | None = None
+    """The turn that ended last."""
     hold: Hold | None = None
     entries: tuple[Entry, ...] = ()
+    """The newest 100 entries, or fewer if they would pass 4 MiB."""
     reply: str = ""
+    """The text that has been streamed since the last assistant entry."""
     requests: tuple[Request, ...] = ()
+    """The open requests."""
     settings: Settings = Settings()
     cursor: str = ""
+    """Pass it to `events(after=...)` to go on from this moment."""
     parts: tuple[Part, ...] = ()
+    """What else the agent is streaming."""
     scheduled: tuple[Message, ...] = ()
+    """The messages that join the queue later, earliest first."""
 
     def apply(self, event: Event) -> "Snapshot":
-        """The snapshot after `event`."""
+        """Return the snapshot that follows this one.
+
+        Args:
+            event: The session's next event.
+        """
         if event.kind == "snapshot":
             return Snapshot.from_dict(event.data)
         return replace(self, cursor=event.cursor, **self._changed_by(event.kind, event.data))

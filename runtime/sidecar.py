@@ -13,17 +13,23 @@ StrPath = str | os.PathLike[str]
 
 
 class Sidecar:
-    """An agent in a supervised child process, which serves all of a host's sessions.
+    """Runs an agent in a supervised child process, which serves all of a host's sessions.
 
-    Give `target`, the `"module:function"` of a Python agent, or the `command` of a program that speaks
-    the wire protocol. `env` is laid over the host's environment, and `None` there removes a variable.
+    Pass it to a host in place of the agent. Give either `target` or `command`.
 
-    `on_stderr(line)` gets the child's stderr and any noise on its stdout. When the child dies,
-    `diagnose(exit_code, stderr_tail)` may return a text that names a cause which no restart would cure.
-
-    The child is restarted if it is frozen for `heartbeat_timeout` seconds, if it and its descendants
-    hold more than `memory_limit` bytes, or if an agent still blocks the event loop
-    `hang_timeout` seconds after an abort. `None` turns each check off.
+    Args:
+        target: The `"module:function"` of a Python agent.
+        command: A program that speaks the sidecar protocol, and its arguments.
+        env: Added to the host's environment. A value of `None` removes the variable.
+        cwd: The child's working folder. By default, the host's.
+        on_stderr: Called with each line of the child's stderr, and each stray line of its stdout. It must not block.
+        diagnose: Called with the exit code and the end of stderr when the child dies. If it returns a text, that is the
+            cause, and the child is not restarted.
+        memory_limit: Restart the child if it and its descendants hold more bytes than this.
+        heartbeat_timeout: Restart the child if it is frozen for this many seconds. `None` turns the check off.
+        hang_timeout: Restart the child if an agent still blocks its event loop this long after an abort. `None` turns
+            the check off.
+        start_timeout: How many seconds the child has for its imports and the handshake.
     """
 
     def __init__(
@@ -66,7 +72,7 @@ class Sidecar:
         return f"<Sidecar {self.command[0] if self.command else self.target!r}>"
 
     def program(self, hidden: frozenset[str] = frozenset(), name: str = "the sidecar") -> Program:
-        """What to run, without the environment variables that are `hidden`."""
+        """Internal: what to run, without the environment variables that are `hidden`."""
         if exposed := sorted(each for each in hidden if self.env.get(each) is not None):
             raise InvalidArgument(
                 f"env must not set {', '.join(exposed)}, which the host keeps from its children; "

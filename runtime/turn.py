@@ -20,7 +20,7 @@ from turnkeeper.runtime.loop import LoopBridge, LoopPromise
 
 
 class Turn:
-    """One turn of one session. Call `take()` before every model request."""
+    """What an agent is given: one turn of one session. Call `take()` before every model request."""
 
     def __init__(self, start: Start, serve: Serve, bridge: LoopBridge, limits: Limits) -> None:
         self.id = start.turn_id
@@ -28,13 +28,17 @@ class Turn:
         self.starts = int(start.run.rpartition(".")[2])
         """How often the agent has been started for this turn, this time included."""
         self.kind = start.kind
+        """`prompt`, `plan` or `compact`."""
         self.permission = start.permission
+        """The permission that the host stored for this turn."""
         self.mode = start.mode
+        """The mode that the host stored for this turn."""
         self.launch = start.launch
+        """The provider, the model, and the project's instructions, skills and subagents."""
         self.plan = start.plan
         """The approved plan, in a `plan` turn."""
         self.tools = start.tools
-        """The host tools that `call` can run."""
+        """A `ToolSpec` for each host tool that `call` can run."""
         self.principal = start.principal
         """Who opened the turn: the author of its first message, or whoever retried, regenerated or approved."""
         self.metadata = EMPTY if start.metadata is None else frozen(start.metadata)
@@ -71,10 +75,10 @@ class Turn:
         return self._stopping
 
     async def take(self, *, data: Any = None) -> list[Message]:
-        """The input that the agent has not seen yet, after storing that it may now reach the model.
+        """Return the messages that the agent has not seen yet, after storing that they may now reach the model.
 
         Args:
-            data: JSON that is stored on that input's transcript entries in the same commit, to say where it went.
+            data: JSON to store on those messages' transcript entries, in the same commit.
 
         Raises:
             TurnStopped: The turn is stopping or over, or it is resumable and the next host goes on with it.
@@ -156,7 +160,11 @@ class Turn:
         return stored
 
     async def history(self) -> list[Entry]:
-        """The transcript since the last compaction, oldest first."""
+        """Return the entries for a model request, oldest first. They start at the latest summary.
+
+        Raises:
+            TurnStopped: The turn is over.
+        """
         entries: list[Entry] = []
         while page := await self._call(protocol.History(self._run, entries[-1].id if entries else None)):
             entries += page
@@ -165,7 +173,11 @@ class Turn:
         return entries
 
     async def steered(self) -> None:
-        """Return when steering waits to be taken. Raises `TurnStopped` if the turn is stopping or over."""
+        """Return once there is steering for `take()` to get.
+
+        Raises:
+            TurnStopped: The turn is stopping or over.
+        """
         self._serve(protocol.Renew(self._run), None)
         await self._until(lambda: self._stopping or bool(self._steering))
         if self._stopping:
@@ -208,7 +220,19 @@ class Turn:
         timeout: float | None = None,
         call_id: str | None = None,
     ) -> Approval:
-        """As `approve`, with the reason that a person gave for a denial. Pass that on to the model."""
+        """As `approve`, but also return the reason that a person gave for a denial. Pass that on to the model.
+
+        Args:
+            tool: The name that the approver sees, and can allow for the session.
+            args: JSON that the approver sees.
+            effect: `read`, `edit` or `execute`.
+            timeout: Seconds until an unanswered request expires.
+            call_id: The tool call that this is for. Give it only if nothing of that call has run yet.
+
+        Raises:
+            Unavailable: `Limits.requests` are already open.
+            TurnStopped: The turn is over.
+        """
         return await self._checked(protocol.Approve(self._run, tool, args, effect, timeout, call_id))
 
     async def ask(
@@ -244,6 +268,7 @@ class Turn:
             NotFound: The host has no such tool.
             InvalidArgument: The arguments do not fit.
             Forbidden: It was not approved, or only `read` tools may run.
+            Conflict: The turn has not called `take()` yet.
             ToolFailed: It raised, timed out or returned something unusable.
         """
         result = self._checked(protocol.CallTool(self._run, name, args, call_id))
@@ -334,3 +359,4 @@ class Turn:
 
 
 Agent = Callable[[Turn], Awaitable[object]]
+"""An `async def` that is called with a `Turn`, once for each run."""

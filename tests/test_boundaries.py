@@ -56,16 +56,18 @@ def is_private(name):
     return name.startswith("_") and not name.endswith("__")
 
 
+def defined(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            yield node.name
+        elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):
+            yield node.id if isinstance(node, ast.Name) else node.attr
+
+
 @pytest.fixture(scope="module")
 def our_private_names():
     """Those that the package defines. Another library's, such as peewee's `_meta`, are not among them."""
-    names = {path.stem for path in PACKAGE.rglob("*")}
-    for path in PACKAGE.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-                names.add(node.name)
-            elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):
-                names.add(node.id if isinstance(node, ast.Name) else node.attr)
+    names = {path.stem for path in PACKAGE.rglob("*")}.union(*map(defined, PACKAGE.rglob("*.py")))
     return set(filter(is_private, names))
 
 
@@ -94,7 +96,7 @@ def test_no_test_reaches_a_private_name(our_private_names):
         f"{path.relative_to(ROOT)}:{line}: {name}"
         for path in checked
         for line, name in reached(path.read_text())
-        if name in our_private_names
+        if name in our_private_names and f"def {name}(" not in path.read_text()  # a helper may have one of its own
     ]
     assert found == []
 

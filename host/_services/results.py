@@ -11,6 +11,7 @@ from turnkeeper.models.messages.operations import ReadTurnResult
 from turnkeeper.models.records import Result
 
 OnResult = Callable[[Result], Awaitable[object]]
+"""An `async def` that is given the `Result` of each turn that ends."""
 
 FIRST_DELAY = 0.1
 MAX_DELAY = 30.0

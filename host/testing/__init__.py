@@ -34,14 +34,28 @@ class Gate:
         await asyncio.wrap_future(self._opened)
 
     def reached(self, timeout: float = 10.0) -> None:
-        """Block until an agent has arrived."""
+        """Block until an agent has arrived.
+
+        Args:
+            timeout: How many seconds to wait.
+
+        Raises:
+            TimeoutError: None arrived in that time.
+        """
         try:
             self._reached.result(timeout)
         except TimeoutError:
             raise TimeoutError(f"no agent reached the gate within {timeout:g} s") from None
 
     async def areached(self, timeout: float = 10.0) -> None:
-        """`reached`, for async code."""
+        """As `reached`, for async code.
+
+        Args:
+            timeout: How many seconds to wait.
+
+        Raises:
+            TimeoutError: No agent arrived in that time.
+        """
         await asyncio.to_thread(self.reached, timeout)
 
     def open(self) -> None:
@@ -55,10 +69,12 @@ def _set(future: "Future[None]") -> None:
 
 
 class ScriptedAgent:
-    """Takes input until there is no more, and replies `echo: ` and all of its texts, joined by ` + `.
+    """An agent that takes input until there is no more, and replies `echo: ` and its texts, joined by ` + `.
 
-    `replies` maps those joined texts to another reply. `hold`, `fail` and `on` add a step for a
-    message's text. Each step runs once, after that message is taken.
+    `hold`, `fail` and `on` each add a step for a message's text. A step runs once, after that message is taken.
+
+    Args:
+        replies: Maps those joined texts to another reply.
     """
 
     def __init__(self, replies: Mapping[str, str] | None = None) -> None:
@@ -73,17 +89,31 @@ class ScriptedAgent:
         return [message.text for taken in list(self.takes) for message in taken]
 
     def on(self, text: str, step: Step) -> None:
-        """Make the turn await `step(turn)`."""
+        """Make the turn await `step(turn)`.
+
+        Args:
+            text: The text of the message that sets it off.
+            step: An async function that takes the turn.
+        """
         self._steps.setdefault(text, []).append(step)
 
     def hold(self, text: str) -> Gate:
-        """Make the turn wait at the returned gate."""
+        """Make the turn wait at a gate, and return that gate.
+
+        Args:
+            text: The text of the message that sets it off.
+        """
         gate = Gate()
         self.on(text, lambda turn: gate.wait())
         return gate
 
     def fail(self, text: str, error: BaseException) -> None:
-        """Make the turn raise `error`."""
+        """Make the turn raise an error.
+
+        Args:
+            text: The text of the message that sets it off.
+            error: What to raise. It may be a `RetryLater`.
+        """
 
         async def step(turn: Turn) -> None:
             raise error
@@ -115,9 +145,15 @@ def kill_actor(
     name: Literal["session", "delivery", "core", "sidecar"],
     session_id: str | None = None,
 ) -> None:
-    """Crash one of a host's actors, after the mail that it already has. A child process gets SIGKILL.
+    """Crash one part of a host, and return without waiting for the effect. A part that is not alive is left alone.
 
-    `session` and `delivery` need a `session_id`. An actor that is not alive at the moment is left alone.
+    Args:
+        host: An open host.
+        name: The part. It first finishes the work that it already has, unless it is a process, which gets SIGKILL.
+        session_id: Whose actor to crash, for `session` and `delivery`.
+
+    Raises:
+        InvalidArgument: The host has no such part, or the `session_id` is missing.
     """
     inner: AsyncHost = host if isinstance(host, AsyncHost) else host._inner
     system = inner._engine.system

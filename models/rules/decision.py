@@ -32,7 +32,7 @@ from turnkeeper.models.rules.state import State
 MAX_WRITERS = 32
 
 Later = Callable[[], T]
-"""An answer that is worked out after advancing, which may move on the row that it shows."""
+"""An answer that is worked out after advancing, which may move on the message that it shows."""
 
 
 class Environment(msgspec.Struct):

@@ -1,4 +1,4 @@
-"""Offering promoted rows to the running turn."""
+"""Offering promoted messages to the running turn."""
 
 from turnkeeper.models.messages.protocol import Offered, Renew
 from turnkeeper.models.rows import MessageRow, TurnRow
@@ -14,7 +14,7 @@ def eligible(row: MessageRow, turn: TurnRow) -> bool:
 
 
 def reserve(decision: Decision) -> MessageRow | None:
-    """Reserve the head of the promoted block if an offer is due. Returns the row that is reserved."""
+    """Reserve the first promoted message if an offer is due, and return the message that is reserved."""
     state = decision.state
     head = next(iter(state.queue.values()), None)
     if head is None or head.promoted_by is None or not _may_steer(decision, head):
@@ -43,7 +43,7 @@ def offered(decision: Decision, answer: Offered) -> None:
     state = decision.state
     turn, offering = state.running(answer.run), state.offering
     if not (turn and offering and offering.message_id == answer.message_id and offering.retry_at is None):
-        return  # a late answer: the row was taken or released meanwhile
+        return  # a late answer: the message was taken or released meanwhile
     if answer.accepted:
         decision.hand_off(state.queue[answer.message_id], turn, steering=True)
     else:

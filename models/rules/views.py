@@ -1,4 +1,4 @@
-"""How a state, and a step from one state to the next, look to a client."""
+"""How a state, and a step from one state to the next, look to a subscriber."""
 
 from collections.abc import Iterable, Iterator
 

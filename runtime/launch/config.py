@@ -42,20 +42,26 @@ class Provider:
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """What turns are launched with. `provider`, `model` and `project` are for sessions that choose none.
-
-    `instructions` and `memory` name files in the project. `skills` and `subagents` hold values and folders.
-    """
+    """What a host launches its turns with."""
 
     providers: Mapping[str, Provider] = field(default_factory=dict)
+    """The providers, by name."""
     provider: str | None = None
+    """For sessions that choose none. With only one provider, it is that one."""
     model: str | None = None
+    """For sessions that choose none. It goes with the default provider."""
     shell: str | None = None
+    """A name on the `PATH`, or a path."""
     project: StrPath | None = None
+    """The folder of sessions that choose none."""
     instructions: StrPath = "AGENTS.md"
+    """A file, relative to the project."""
     memory: StrPath = "MEMORY.md"
+    """A file, relative to the project. Turnkeeper only reads it."""
     skills: Sequence[Skill | StrPath] = ()
+    """Each a `Skill`, a skill's folder, or a folder of such folders."""
     subagents: Sequence[Subagent | StrPath] = ()
+    """Each a `Subagent`, or a folder of Markdown files."""
 
     def __post_init__(self) -> None:
         check_type("providers", self.providers, Mapping)
@@ -77,7 +83,15 @@ class Config:
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
-        """Read a `turnkeeper.toml`. Paths in it are relative to its folder."""
+        """Read a `turnkeeper.toml`.
+
+        Args:
+            path: The file. Paths in it are relative to its folder.
+
+        Raises:
+            InvalidArgument: It is not valid TOML, or has an unknown key or a bad value.
+            Unsupported: It has a `plugins` key.
+        """
         import tomllib  # slow to import, and most hosts have no such file
 
         _check_path("config", path)
@@ -100,11 +114,11 @@ class Config:
         return self.provider or (next(iter(self.providers)) if len(self.providers) == 1 else None)
 
     def can_use(self, name: str) -> bool:
-        """Whether a turn could be run with this provider. A host that has none leaves them to its agent."""
+        """Internal: whether a turn could be run with this provider. A host that has none leaves them to its agent."""
         return not self.providers or (name in self.providers and self.providers[name].auth != "oauth")
 
     def usable_provider(self, name: str) -> Provider:
-        """The provider with this name, unless no turn could be run with it."""
+        """Internal: the provider with this name, unless no turn could be run with it."""
         check_provider(name, usability(self))
         return self.providers[name]
 

@@ -23,7 +23,7 @@ PROJECT_SUBAGENTS = ".agents/subagents"
 
 @dataclass(frozen=True)
 class LaunchRequest:
-    """One start of a turn. `provider` and `model` are its stored binding, and `project` is its session's."""
+    """What a resolver is given for one run. `provider` and `model` are the turn's, and `project` is the session's."""
 
     session_id: str
     turn_id: str
@@ -36,17 +36,26 @@ class LaunchRequest:
 
 @dataclass(frozen=True)
 class Resolution:
-    """`launch` goes to the agent. `credentials` stay on the host: by provider, what `turn.credential` answers."""
+    """What a resolver returns. The agent gets `launch`, and can ask for the `credentials`, by provider."""
 
     launch: Launch
     credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 Resolver = Callable[[LaunchRequest], Resolution | Awaitable[Resolution]]
+"""A plain or an async function that works out what a run is launched with."""
 
 
 def resolve_launch(request: LaunchRequest) -> Resolution:
-    """The resolver that a host uses unless it is given another. It reads files, so it blocks."""
+    """The default resolver. It reads the project's files, so it blocks.
+
+    Args:
+        request: The run to resolve.
+
+    Raises:
+        NotFound: A provider, a secret, the shell or a folder is missing.
+        Unsupported: The provider uses OAuth.
+    """
     config = request.config
     project = _folder("the project", chosen) if (chosen := request.project or config.project) else None
     skills = _registered(config.skills, "skills", read_skills)

@@ -38,7 +38,7 @@ class ToolContext:
     call_id: str
     project: str | None
     cancelled: threading.Event = field(default_factory=threading.Event)
-    """Set once nobody waits for the result. A thread cannot be ended, so a long sync tool should watch this."""
+    """Set once nobody waits for the result. A thread cannot be ended, so a slow plain function should watch this."""
     principal: Principal = OWNER
     """Who opened the turn."""
     hidden_variables: frozenset[str] = field(default=frozenset(), repr=False)
@@ -76,7 +76,17 @@ class ToolContext:
         env: Mapping[str, str | None] | None = None,
         input: str = "",
     ) -> "CompletedProcess[str]":
-        """`run`, for an `async` tool. Cancelling it kills the program too."""
+        """As `run`, for an `async` tool. Cancelling it kills the program too.
+
+        Args:
+            command: The program and its arguments. No shell reads them.
+            cwd: Its folder, which is the session's project by default.
+            env: Added to the host's environment. `None` removes a variable.
+            input: What it reads on stdin.
+
+        Raises:
+            Unavailable: The program cannot be started.
+        """
         program, done = self._program(command, cwd, env), Future[CompletedProcess[str]]()
 
         def work() -> None:
@@ -97,9 +107,17 @@ class ToolContext:
 
 
 class Tool:
-    """A sync or async `function` for `turn.call`. Its signature gives the schema, and its docstring the description.
+    """A function that runs in the host's process when an agent asks for it with `turn.call`.
 
-    `effect` decides which permission covers it. `timeout` starts once it is approved, and `None` is no limit.
+    Args:
+        function: A plain or an async function. Its signature gives the schema of the arguments.
+        effect: `read`, `edit` or `execute`, which decides the permission that lets it run without asking.
+        name: What agents call it. By default, the function's name.
+        description: What the model is told. By default, the function's docstring.
+        timeout: How many seconds it may run once it is approved. `None` is no limit.
+
+    Raises:
+        InvalidArgument: The name is not valid, or the signature has no JSON Schema.
     """
 
     def __init__(
@@ -134,7 +152,7 @@ class Tool:
         return f"<Tool {self.spec.name} ({self.spec.effect})>"
 
     def bind(self, args: Any, context: ToolContext) -> dict[str, Any]:
-        """The keyword arguments that the JSON `args` stand for."""
+        """Internal: the keyword arguments that the JSON `args` stand for."""
         try:
             # Through JSON, so that the function gets ordinary values of its own.
             given = encode({} if args is None else args)
