@@ -1,6 +1,7 @@
 """Turns that stall or work for too long, and an `on_result` that hangs."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -140,17 +141,16 @@ def test_an_agent_that_hangs_before_it_takes_loses_no_message(clock, open_host, 
 
 
 def test_an_on_result_that_hangs_is_tried_again_with_twice_the_time(open_host, agent):
-    calls, posted, problems = [], [], set()
+    posted, mended = [], threading.Event()
 
     async def post(result):
-        if len(calls) < 2:
-            calls.append(result)
+        if not mended.is_set():
             await asyncio.Event().wait()
         posted.append(result.reply)
 
     host = open_host(agent, on_result=post, limits=Limits(result_timeout=0.05))
     submit(host.session("chat"), "AB")
-    eventually(lambda: problems.update(host.status().problems) or len(posted) == 2)
-    assert posted == ["echo: A", "echo: B"]
-    assert any("took over 0.1 s" in problem and "'chat'" in problem for problem in problems)
-    eventually(lambda: host.status().problems == ())
+    doubled = [f"on_result took over {0.05 * 2**times:g} s for session 'chat'" for times in range(1, 10)]
+    eventually(lambda: any(problem.startswith(tuple(doubled)) for problem in host.status().problems))
+    mended.set()
+    eventually(lambda: posted == ["echo: A", "echo: B"] and host.status().problems == ())
