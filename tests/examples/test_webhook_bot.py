@@ -163,7 +163,7 @@ def let_holds_pass(clock, server, condition):
     eventually(passed, timeout=4 * PATIENCE)
 
 
-def test_an_outage_of_a_minute_leaves_no_message_without_a_word(clock, example, model, service):
+def test_an_outage_of_a_minute_costs_no_message(clock, example, model, service):
     model.respond = lambda request: Reply("down", status=503)
     with TestClient(example.app) as server:
         deliver(server, "room", "A")
@@ -174,7 +174,7 @@ def test_an_outage_of_a_minute_leaves_no_message_without_a_word(clock, example, 
         let_holds_pass(clock, server, lambda: clock.now() > back)
         model.respond = None
         let_holds_pass(clock, server, lambda: len(service.attempts) == 3)
-    assert sorted(id for attempt in service.attempts for id in attempt[3]) == ["A", "B", "C"]
+    assert sorted(attempt[2] for attempt in service.attempts) == ["echo: A", "echo: B", "echo: C"]
 
 
 @pytest.mark.integration
