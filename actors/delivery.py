@@ -1,17 +1,18 @@
 """Makes what is running match what a session has stored, outside that session's mailbox."""
 
+from collections import deque
 from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from turnkeeper.actors.mail import Call, Dismiss, Runtime
+from turnkeeper.actors.mail import Burst, Call, Dismiss, Runtime
 from turnkeeper.actors.stopwatch import Stopwatch
 from turnkeeper.models.errors import TurnStopped, describe
 from turnkeeper.models.launch import Launch
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages import Command, Reply
 from turnkeeper.models.messages.commands import Overdue, Tick
-from turnkeeper.models.messages.protocol import Abort, End, Offer, Offered, Start, Steering, Stop, TurnCall
+from turnkeeper.models.messages.protocol import Abort, Emit, End, Offer, Offered, Start, Steering, Stop, TurnCall
 from turnkeeper.models.rows import TurnRow
 from turnkeeper.models.rules.state import Offering, State
 from turnkeeper.runtime.runner import StartRun
@@ -30,6 +31,7 @@ class Run:
     span: Any = None
     signs_of_life = 0
     tools_running = 0
+    _burst: Burst | None = None
 
     def __init__(self, start: Start, router: Ref[Call]) -> None:
         self.start = start
@@ -37,11 +39,17 @@ class Run:
 
     def serve(self, call: TurnCall[Any], reply: Reply | None) -> None:
         self.signs_of_life += type(call) is not Offered  # which the runtime answers for a hung agent too
-        if not self.closed:
+        if self.closed:
+            if reply:
+                reply(TurnStopped("this turn is over; return from the agent"))
+        elif type(call) is Emit:
+            burst = self._burst = self._burst or Burst(call.run, deque(), set())
+            if burst.add(call):
+                self._router.tell(Call(self.start.session_id, burst))
+        else:
+            self._burst = None
             self.ended |= type(call) is End
             self._router.tell(Call(self.start.session_id, call, reply))
-        elif reply:
-            reply(TurnStopped("this turn is over; return from the agent"))
 
     def resolve(self, done: Callable[[Exception | None], None]) -> bool:
         """Whether `start` is complete. If not, `done` is called on any thread once it is, or cannot be."""

@@ -1,5 +1,6 @@
 """All that the actors say to each other. Each actor's own file has the union of what it receives."""
 
+from collections import deque
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -8,7 +9,7 @@ from turnkeeper.models.hosts import Hosts
 from turnkeeper.models.messages import Command, Reply
 from turnkeeper.models.messages.commands import CallerCommand
 from turnkeeper.models.messages.operations import Operation, Query
-from turnkeeper.models.messages.protocol import Order
+from turnkeeper.models.messages.protocol import Emit, Order
 from turnkeeper.models.records import ChildStatus
 from turnkeeper.models.rules import Environment
 from turnkeeper.runtime.runner import StartRun
@@ -71,6 +72,26 @@ class Call:
             advice = "repeat a submit with the same id, or look at the session"
             error = OutcomeUnknown(f"{error}; the change may be stored, so {advice}", getattr(self.command, "id", None))
         self.answer(error)
+
+
+class Burst(Command[None], frozen=True):
+    """What a run streams between two of its other calls. It is sent again only after its session has emptied it."""
+
+    run: str
+    pieces: deque[Emit]
+    on_its_way: set[bool]
+
+    def add(self, piece: Emit) -> bool:
+        """Whether the burst must be sent for this piece."""
+        self.pieces.append(piece)
+        if self.on_its_way:
+            return False
+        self.on_its_way.add(True)
+        return True
+
+    def empty(self) -> list[Emit]:
+        self.on_its_way.clear()  # first, so that a piece that comes meanwhile is not left behind
+        return [self.pieces.popleft() for _ in range(len(self.pieces))]
 
 
 class Runtime(Protocol):

@@ -21,6 +21,7 @@ from turnkeeper.models.messages.protocol import (
     Emit,
     End,
     History,
+    HistorySince,
     Offer,
     Offered,
     Order,
@@ -64,7 +65,7 @@ class _Run:
         """What refused entries did not close after all. Kept apart, because another thread finds that out."""
 
     @cached_property
-    def reads(self) -> deque[tuple[History, Reply]]:
+    def reads(self) -> deque[tuple[History | HistorySince, Reply]]:
         return deque()
 
 
@@ -193,7 +194,7 @@ class SidecarConnection(ChildConnection):
         run = self._runs.get(call.run)
         if run is None:
             raise TurnStopped("this turn is over; return from the agent")
-        if type(call) is History:
+        if isinstance(call, History | HistorySince):
             if len(run.reads) >= self._limits.pending_calls:
                 raise Unavailable("too many history calls wait in this turn; slow down, or see Limits.pending_calls")
             run.reads.append((call, reply))

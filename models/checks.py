@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from typing import Any, get_args
 
 from turnkeeper.models.errors import MAX_SECONDS, InvalidArgument, TooLarge
-from turnkeeper.models.json_values import EMPTY, MAX_DEPTH, frozen
-from turnkeeper.models.records import OWNER, Attachment, Draft, Mode, Permission, Principal, Role, Usage
+from turnkeeper.models.json_values import EMPTY, MAX_DEPTH, encode, frozen
+from turnkeeper.models.records import OWNER, Attachment, Draft, Entry, Mode, Permission, Principal, Role, Usage
 
 MAX_ID_LENGTH = 256
 MAX_TITLE_LENGTH = 1000
@@ -128,6 +128,14 @@ def json_size(name: str, value: Any, limit: int, depth: int = MAX_DEPTH) -> int:
             break
         size += json_size(name, item, limit - size, depth - 1) + 1
     return size
+
+
+def size_of(entry: Entry) -> int:
+    """About the bytes that an entry takes in memory."""
+    size = 512 + len(entry.text) + len(entry.reasoning or "")
+    if entry.message and (entry.message.draft.attachments or entry.message.draft.metadata):
+        size += len(encode(entry.message.draft))
+    return size if entry.data is None else size + 4 * len(encode(entry.data))
 
 
 def check_size(name: str, size: int, limit: int, setting: str) -> None:

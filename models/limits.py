@@ -15,6 +15,8 @@ class Limits(Record, frozen=True, kw_only=True):
     """A draft's text, attachments and metadata together."""
     entry_bytes: int = 16 * MIB
     """One transcript entry, one request, or the text streamed since the last assistant entry."""
+    history_bytes: int = 128 * MIB
+    """The histories that are kept in memory between turns, for all sessions together. With 0, each is read anew."""
     running_turns: int | None = None
     """Turns that run at once on this host."""
     running_per_user: int | None = None
@@ -60,7 +62,7 @@ class Limits(Record, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         for name in ("queue", "draft_bytes", "entry_bytes", "requests", "pending_calls", "pending_sessions"):
             check_count(f"Limits.{name}", getattr(self, name), least=1)
-        for name in ("retries", "follow_ups", "scheduled"):
+        for name in ("retries", "follow_ups", "scheduled", "history_bytes"):
             check_count(f"Limits.{name}", getattr(self, name))
         for name in ("running_turns", "running_per_user"):
             if getattr(self, name) is not None:

@@ -143,6 +143,11 @@ class SessionRow(msgspec.Struct, array_like=True, gc=False):
         counts = ("turns_opened", "turns_ended", "turns_reported", "last_position", "entry_count", "imported")
         return replace(self, **dict.fromkeys(counts, 0), history_from=1, superseded=(), filling=None)
 
+    @property
+    def history_version(self) -> str:
+        """Stays the same for as long as the history only grows at its end."""
+        return f"{self.key}.{self.history_from}.{sum([last - first + 1 for first, last in self.superseded])}"
+
     def public_settings(self) -> Settings:
         return self.settings if self.user is None else replace(self.settings, user=self.user)
 

@@ -9,6 +9,7 @@ from turnkeeper.models.limits import Limits
 from turnkeeper.models.log import log_failure
 from turnkeeper.models.messages.protocol import Abort, End, Offer, Offered, Order, Serve, Start, Steering
 from turnkeeper.runtime import telemetry
+from turnkeeper.runtime.histories import Histories
 from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.runtime.turn import Agent, Turn
 from turnkeeper.supervision.actor import Mail
@@ -52,6 +53,7 @@ class Runner:
         self._agent = agent
         self._bridge = bridge
         self._limits = limits
+        self._histories = Histories(limits.history_bytes)
         self._runs: dict[str, tuple[Turn, asyncio.Task[None]]] = {}
 
     def tell(self, message: StartRun | Order) -> None:
@@ -59,7 +61,7 @@ class Runner:
 
     def _obey(self, order: StartRun | Order) -> None:
         if isinstance(order, StartRun):
-            turn = Turn(order.start, order.serve, self._bridge, self._limits)
+            turn = Turn(order.start, order.serve, self._bridge, self._limits, self._histories)
             self._runs[order.start.run] = (
                 turn,
                 self._bridge.loop.create_task(self._run(order.start.run, turn, order.span)),

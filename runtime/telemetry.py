@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -18,15 +19,17 @@ _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 1800)
 
 
 def tracer() -> "Tracer | None":
-    return _tracer_of(_provider("opentelemetry.trace", "get_tracer_provider"))
+    api = sys.modules.get("opentelemetry.trace")
+    return _tracer_of(_provider(api, "get_tracer_provider")) if api else None
 
 
 def instruments() -> "Instruments | None":
-    return _instruments_of(_provider("opentelemetry.metrics", "get_meter_provider"))
+    api = sys.modules.get("opentelemetry.metrics")
+    return _instruments_of(_provider(api, "get_meter_provider")) if api else None
 
 
-def _provider(module: str, getter: str) -> Any:
-    get = getattr(sys.modules.get(module), getter, None)
+def _provider(api: ModuleType, getter: str) -> Any:
+    get = getattr(api, getter, None)  # another thread may still be importing it
     provider = get and get()
     return None if "Proxy" in type(provider).__name__ else provider
 

@@ -16,13 +16,15 @@ from turnkeeper.models.messages.protocol import RecordRole, Serve, Start, TurnCa
 from turnkeeper.models.messages.turn_checks import check_turn_call
 from turnkeeper.models.parts import OpenBytes, PartKind
 from turnkeeper.models.records import Answer, Approval, Draft, Effect, Entry, Message, Question, Request, Usage
+from turnkeeper.runtime.histories import Histories, extended
 from turnkeeper.runtime.loop import LoopBridge, LoopPromise
 
 
 class Turn:
     """What an agent is given: one turn of one session. Call `take()` before every model request."""
 
-    def __init__(self, start: Start, serve: Serve, bridge: LoopBridge, limits: Limits) -> None:
+    def __init__(self, start: Start, serve: Serve, bridge: LoopBridge, limits: Limits, histories: Histories) -> None:
+        self._histories = histories
         self.id = start.turn_id
         self.session_id = start.session_id
         self.starts = int(start.run.rpartition(".")[2])
@@ -41,7 +43,7 @@ class Turn:
         """A `ToolSpec` for each host tool that `call` can run."""
         self.principal = start.principal
         """Who opened the turn: the author of its first message, or whoever retried, regenerated or approved."""
-        self.metadata = EMPTY if start.metadata is None else frozen(start.metadata)
+        self.metadata = frozen(start.metadata) if start.metadata is not EMPTY and start.metadata is not None else EMPTY
         """The session's metadata, as it was when this start began."""
         self.resumable = False
         """Set it before the first `take()` if the agent can go on from `history()`. Then a deploy does not cut it."""
@@ -165,10 +167,13 @@ class Turn:
         Raises:
             TurnStopped: The turn is over.
         """
-        entries: list[Entry] = []
-        while page := await self._call(protocol.History(self._run, entries[-1].id if entries else None)):
-            entries += page
+        known, more = self._histories.take(self.session_id), True
+        while more:
+            page = await self._call(protocol.HistorySince(self._run, known.version, known.place))
+            known, more = extended(known, page), page.more
         self._check_not_over()
+        self._histories.keep(self.session_id, known)
+        entries = known.entries.copy()
         self._read = next((entry.id for entry in reversed(entries) if entry.role == "user"), self._read)
         return entries
 

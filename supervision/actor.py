@@ -8,6 +8,7 @@ It differs from `pykka.ThreadingActor` where an embedded library must:
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
@@ -42,6 +43,11 @@ class Ref(pykka.ActorRef[Any], Generic[M]):
 
     actor_inbox: Any
 
+    def __init__(self, actor: "Actor[Any]") -> None:
+        super().__init__(actor)
+        # Pykka asks this for every message, and a builtin takes no Python frame.
+        self.is_alive = partial(bool, actor._life)  # type: ignore[method-assign]
+
     def tell(self, message: M | Crash) -> None:
         try:
             pykka.ActorRef.tell(self, message)
@@ -70,7 +76,7 @@ class Actor(pykka.Actor, Generic[M]):
     def __init__(self, dispatcher: Dispatcher, on_crash: OnCrash | None = None) -> None:
         self.dispatcher = dispatcher
         self._on_crash = on_crash
-        self._alive = True
+        self._life = [True]
         super().__init__()
         self.ref: Ref[M] = Ref(self)
         self._actor_ref = self.ref
@@ -85,8 +91,8 @@ class Actor(pykka.Actor, Generic[M]):
 
     def stop(self) -> None:
         """End at once. Unlike in Pykka, `on_stop` runs after a crash too."""
-        if self._alive:
-            self._alive = False
+        if self._life:
+            self._life.clear()
             self.actor_stopped.set()
             try:
                 self.on_stop()
@@ -101,7 +107,7 @@ class Actor(pykka.Actor, Generic[M]):
         """A message came too late. Whoever waits for its answer must be told."""
 
     def _handle(self, message: Any) -> None:
-        if not self._alive:
+        if not self._life:
             return self.on_dead_letter(message)
         try:
             if type(message) is Crash:
@@ -115,7 +121,7 @@ class Actor(pykka.Actor, Generic[M]):
     def _open(self, envelope: "Envelope[Any]") -> None:
         assert envelope.reply_to
         try:
-            if not self._alive:
+            if not self._life:
                 raise pykka.ActorDeadError(f"{self} stopped before handling the message")
             envelope.reply_to.set(self._handle_receive(envelope.message))
         except BaseException:

@@ -34,9 +34,10 @@ class SharedReplyStream(ReplyStream):
         self._early: deque[Streamed] = deque(maxlen=MAX_EARLY)
         self._latest: list[tuple[str, str | None]] = []  # the role and call of the last few entries
 
-    def add(self, state: State, piece: Emit) -> None:
-        segment = msgspec.json.encode((piece.run, state.session.entry_count, piece.kind, piece.call_id)).decode()
-        self._cluster.tell(Streamed(state.session.id, segment, self._keep(piece), piece.text))
+    def add(self, state: State, pieces: list[Emit]) -> None:
+        for piece in pieces:
+            segment = msgspec.json.encode((piece.run, state.session.entry_count, piece.kind, piece.call_id)).decode()
+            self._cluster.tell(Streamed(state.session.id, segment, self._keep(piece), piece.text))
 
     def consume(self, count: int, parts: frozenset[PartKey], after: State) -> None:
         super().consume(count, parts, after)

@@ -1,18 +1,18 @@
 """One session's mailbox: ask the rules, commit, then apply, publish and answer."""
 
 import types
-from collections import deque
 from collections.abc import Callable, Coroutine, Generator
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, cast
 
 from turnkeeper.actors import mail
 from turnkeeper.actors.alarm import WakeAt
 from turnkeeper.actors.cluster.actor import Cluster
 from turnkeeper.actors.delivery import AbortRun, Deliver, DeliveryActor, NewRun, RuntimeLost
-from turnkeeper.actors.mail import Answered, Call, Conditions, Job
+from turnkeeper.actors.mail import Answered, Burst, Call, Conditions, Job
 from turnkeeper.actors.router.capacity import AskForSlot, SlotUse
+from turnkeeper.actors.session.line import Line
+from turnkeeper.actors.session.new_entries import NewEntries
 from turnkeeper.actors.session.observer import Observer
 from turnkeeper.actors.session.subscribers import Subscribers
 from turnkeeper.actors.session.waiters import Waiters
@@ -22,8 +22,9 @@ from turnkeeper.models.ids import new_id
 from turnkeeper.models.messages import T
 from turnkeeper.models.messages.commands import Checkpoint, Erase, Refresh, StopTurn, Tick, Wait, Watch
 from turnkeeper.models.messages.notices import Streamed
-from turnkeeper.models.messages.operations import Load, Operation, Query
-from turnkeeper.models.messages.protocol import Append, Emit, Renew
+from turnkeeper.models.messages.operations import Load, Operation, Query, ReadHistorySince
+from turnkeeper.models.messages.protocol import HistorySince
+from turnkeeper.models.records import Result
 from turnkeeper.models.rows import Blocked, SessionRow, TurnRow
 from turnkeeper.models.rules import Decision, Missing, Pending, State, decide
 from turnkeeper.models.rules.permissions import has_role
@@ -71,6 +72,11 @@ def _starts_a_run(decision: Decision) -> bool:
     return turn is not None and not decision.before.running(turn.run)
 
 
+def _same_orders(turn: TurnRow, was: TurnRow) -> bool:
+    """Whether the delivery actor need not hear of the step between these."""
+    return not turn.ending and (turn.id, turn.starts, turn.status) == (was.id, was.starts, was.status)
+
+
 class SessionActor(Actor[SessionMail]):
     """Takes one call at a time through `_step`. Later calls wait in line while that step waits for the store."""
 
@@ -89,10 +95,9 @@ class SessionActor(Actor[SessionMail]):
         self._state: State | None = None
         self._stale = True  # the session must be read before the next decision
         self._read_for: Call | None = None  # the last call that arrived before a read
-        self._current: Call | None = None
         self._suspended: Coroutine[None, Any, None] | None = None
-        self._line: deque[Call] = deque()
-        self._stalled: list[Call] = []  # calls that never expire wait here, in order, for the store to work again
+        self._line = Line(self._env.limits.pending_calls)
+        self._new_entries = NewEntries()
         self._waiters = Waiters()
         self._subscribers = Subscribers(wiring.board.feed)
         self._observer = Observer(id, wiring.board)
@@ -114,9 +119,8 @@ class SessionActor(Actor[SessionMail]):
             case Conditions():
                 self._adjust_to(message)
             case _RetryStalled():
-                self._line.extendleft(reversed(self._stalled))
-                self._stalled.clear()
-                if self._current is None:
+                self._line.retry_stalled()
+                if self._line.current is None:
                     self._work()
             case _ForgetSnapshot():
                 self._subscribers.forget_snapshot()
@@ -144,14 +148,14 @@ class SessionActor(Actor[SessionMail]):
 
     def on_crash(self, error: BaseException) -> None:
         cause = f"the actor of session {self.id!r} crashed ({describe(error)})"
-        self._router.tell(mail.SessionCrashed(self.id, self.ref, cause, self._current))
+        self._router.tell(mail.SessionCrashed(self.id, self.ref, cause, self._line.current))
         self._subscribers.dismiss(Unavailable(cause))
 
     def _is_busy(self) -> bool:
         """Whether it has calls to finish, or a turn that runs on this host."""
         session = self._state and self._state.session
         running = session and session.running and session.owner == self._env.epoch
-        return bool(running or self._current or self._stalled)
+        return bool(running or self._line.current or self._line.stalled)
 
     def _is_idle(self) -> bool:
         if self._state and (session := self._state.session).owner == self._env.epoch:
@@ -170,34 +174,37 @@ class SessionActor(Actor[SessionMail]):
     # Taking calls in
 
     def _take_in(self, call: Call) -> None:
-        command = call.command
-        if type(command) is Emit and not self._must_follow_a_record():
-            self._emit(command)
-        elif len(self._line) + len(self._stalled) >= self._env.limits.pending_calls and self._has_no_room(call):
-            call.answer(
-                Unavailable(f"too many calls wait for session {self.id!r}; slow down, or see Limits.pending_calls")
-            )
-        elif type(command) is not Refresh or call.reply or not any(each.command == command for each in self._line):
+        command, line = call.command, self._line
+        if type(command) is Burst and not line.has_a_record():
+            self._stream_out(command)
+        elif type(command) is HistorySince:
+            self._read_history(call, command)
+        elif type(command) is Wait and line.current is None and (reply := self._known_wait(command)):
+            self._answer(call, reply)
+        elif line.join(call):
             if type(command) is StopTurn and command.abort:
                 self._abort_at_once(call, command)
-            self._line.append(call)
-            if self._current is None:
+            if line.current is None:
                 self._work()
+        else:
+            full = f"too many calls wait for session {self.id!r}; slow down, or see Limits.pending_calls"
+            call.answer(Unavailable(full))
 
-    def _must_follow_a_record(self) -> bool:
-        """An entry closes the parts before it, so a piece must not overtake one."""
-        current = self._current
-        if current is None and not self._stalled:
-            return False
-        ahead = chain((current,) if current else (), self._stalled, self._line)
-        return any(type(call.command) in (Append, Emit) for call in ahead)
+    def _known_wait(self, wait: Wait) -> Result | Pending | None:
+        """Most waits change nothing and need no decision: the result is at hand, or the message's turn will come."""
+        state = self._state
+        if state is None or self._stale or self._env.failure or state.orphaned or state.damaged:
+            return None
+        if state.live(wait.id):
+            return None if state.session.hold or state.session.restart_held else Pending("message", wait.id)
+        return None if self._wiring.cluster.shared else self._waiters.recent(wait.id)
 
-    def _has_no_room(self, call: Call) -> bool:
-        if call.reply is None or type(call.command) in (Wait, StopTurn):
-            return type(call.command) is Renew  # the one notice that can be repeated without end, and dropped
-        self._line = deque(each for each in self._line if not each.done)
-        counted = sum(each.reply is not None and type(each.command) is not Wait for each in self._line)
-        return counted + len(self._stalled) >= self._env.limits.pending_calls
+    def _read_history(self, call: Call, command: HistorySince) -> None:
+        """A read waits for no write: it gives what is stored now."""
+        if page := self._state and self._new_entries.page(self._state, command):
+            call.answer(page)
+        else:
+            self._wiring.batcher.tell(Job(ReadHistorySince(self.id, command.version, command.place), None, call))
 
     def _abort_at_once(self, call: Call, command: StopTurn) -> None:
         """The agent is cancelled without waiting for the store, which may be slow or away."""
@@ -206,10 +213,11 @@ class SessionActor(Actor[SessionMail]):
             call.cancelled_agent = True
             self._delivery.tell(AbortRun(turn.run))
 
-    def _emit(self, emit: Emit) -> None:
-        if self._state and self._state.running(emit.run):
-            self._stream.add(self._state, emit)
-            self._subscribers.show_pieces((emit,))
+    def _stream_out(self, burst: Burst) -> None:
+        pieces = burst.empty()
+        if pieces and self._state and self._state.running(burst.run):
+            self._stream.add(self._state, pieces)
+            self._subscribers.show_pieces(pieces)
             if not self._checkpoint_timer.task:
                 self._checkpoint_timer = self.later(CHECKPOINT_AFTER, Call(self.id, Checkpoint()))
 
@@ -217,23 +225,20 @@ class SessionActor(Actor[SessionMail]):
         """Resume the step that waits for `answer`, if any. Then take calls from the line until one has to wait."""
         while self._suspended or self._begin_next():
             try:
-                return cast("Coroutine[None, Any, None]", self._suspended).send(answer)
+                self._suspended.send(answer)  # type: ignore[union-attr]
+                return
             except StopIteration:
-                self._suspended = self._current = answer = None
-        return None
+                self._suspended = self._line.current = answer = None
 
     def _begin_next(self) -> bool:
         # An orphan's `Tick` goes first: until that has adopted it, every read would send `Erase` back in line.
-        if self._state and self._state.session.erasing and not (self._stalled or self._state.orphaned):
-            self._line.appendleft(Call(self.id, Erase()))  # all else waits until the last slice is gone
-        while self._line:
-            call = self._line.popleft()
-            if self._stalled and not call.expires:
-                self._stalled.append(call)
-            elif type(call.command) is Emit:
-                self._emit(call.command)
+        if self._state and self._state.session.erasing and not (self._line.stalled or self._state.orphaned):
+            self._line.waiting.appendleft(Call(self.id, Erase()))  # all else waits until the last slice is gone
+        while call := self._line.next():
+            if type(call.command) is Burst:
+                self._stream_out(call.command)
             else:
-                self._current, self._suspended = call, self._step(call)
+                self._line.current, self._suspended = call, self._step(call)
                 return True
         return False
 
@@ -241,7 +246,8 @@ class SessionActor(Actor[SessionMail]):
 
     async def _step(self, call: Call) -> None:
         """Decide, commit, apply. Whenever the store turns out to be ahead, read it and decide again."""
-        shared, recalled = self._wiring.cluster.shared, dict[Query[Any], Any]()
+        shared = self._wiring.cluster.shared
+        recalled: dict[Query[Any], Any] = {}
         self._stale |= type(call.command) is Refresh and call is not self._read_for
         try:
             while not call.done:
@@ -274,8 +280,15 @@ class SessionActor(Actor[SessionMail]):
                     self._stale = doubtful and type(decision.reply) is not Pending
                 if not self._stale:
                     self._apply(decision, used)
-                    await self._answer(call, decision)
-                    if self._needs_its_slot_back() and await self._ask_for_slot(decision.state):
+                    if type(call.command) is Watch:
+                        await self._show(call, call.command, decision.state)
+                    else:
+                        self._answer(call, decision.reply)
+                    if (
+                        self._wiring.capacity
+                        and self._needs_its_slot_back()
+                        and await self._ask_for_slot(decision.state)
+                    ):
                         self._deliver(decision.state, has_slot=True)
                     return
                 self._note_slot_use()
@@ -321,6 +334,7 @@ class SessionActor(Actor[SessionMail]):
                     and before.running(turn.run)
                 ):
                     state.offering = offering
+                self._new_entries.forget()
                 self._subscribers.catch_up(before, state, loaded)
                 self._waiters.catch_up(before, state, loaded)
                 self._follow(before, state)
@@ -330,9 +344,9 @@ class SessionActor(Actor[SessionMail]):
             self._wiring.cluster.follow(self.id, self.ref, state.session.commit_id)
         elif not state.orphaned:
             return False
-        self._line.appendleft(call)
+        self._line.waiting.appendleft(call)
         if state.orphaned or state.session.owner == self._env.epoch:
-            self._line.appendleft(Call(self.id, Tick()))
+            self._line.waiting.appendleft(Call(self.id, Tick()))
         return True
 
     def _refused(self, call: Call, error: StoreError) -> None:
@@ -342,7 +356,7 @@ class SessionActor(Actor[SessionMail]):
         if call.expires:
             call.abandon(error.with_traceback(None))
         else:
-            self._stalled.append(call)
+            self._line.stalled.append(call)
             self.later(RETRY_STORE_AFTER, _RetryStalled())
 
     # Applying
@@ -355,34 +369,33 @@ class SessionActor(Actor[SessionMail]):
             if not self._stream.tail:
                 self._checkpoint_timer.cancel()
             self._subscribers.show(before, state, change.rows)
+            self._new_entries.add(before, state, change.rows)
             self._observer.count(before, state, change.rows, decision.now)
             self._waiters.show(before, state, change.rows, decision.results)
             self._wiring.cluster.follow(self.id, self.ref, state.session.commit_id)
         self._follow(before, state)
 
-    async def _answer(self, call: Call, decision: Decision) -> None:
-        command, reply = call.command, decision.reply
+    def _answer(self, call: Call, reply: object) -> None:
         if type(reply) is Pending:
-            return self._waiters.park(call, reply)
-        if type(command) is Wait:
-            reply = self._waiters.recent(command.id)
-        elif type(command) is Watch:
-            if query := self._subscribers.missing_entries(decision.state, command.after):
-                self._subscribers.keep_entries(await self._ask_store(query))
-            if not self._snapshot_timer.task:
-                self._snapshot_timer = self.later(SHARE_SNAPSHOTS_FOR, _ForgetSnapshot())
-            reply = self._subscribers.view(decision.state, self._stream.tail, command.after)
-        return call.answer(reply)
+            self._waiters.park(call, reply)
+        else:
+            call.answer(self._waiters.recent(call.command.id) if type(call.command) is Wait else reply)
+
+    async def _show(self, call: Call, watch: Watch, state: State) -> None:
+        if query := self._subscribers.missing_entries(state, watch.after):
+            self._subscribers.keep_entries(await self._ask_store(query))
+        if not self._snapshot_timer.task:
+            self._snapshot_timer = self.later(SHARE_SNAPSHOTS_FOR, _ForgetSnapshot())
+        call.answer(self._subscribers.view(state, self._stream.tail, watch.after))
 
     def _follow(self, before: State, state: State) -> None:
         """Bring the agent, the waiters, the timer and the host's slots in line with `state`."""
-        session = state.session
-        turn = state.running()
+        session, turn, was = state.session, state.turn, before.turn
         self._observer.follow(state, self._own_turn())
-        if state.turn is not before.turn or state.offering is not before.offering or before.orphaned:
+        goes_on = turn is was or bool(turn and was and _same_orders(turn, was))
+        steered = state.offering is not before.offering or (state.sending and turn is not was)
+        if steered or not goes_on or state.requests is not before.requests or before.orphaned:
             self._deliver(state, has_slot=self._working or not (turn and before.running(turn.run)))
-        elif state.requests is not before.requests:
-            self._deliver(state, has_slot=self._working)
         if session.wake_at != before.session.wake_at and session.wake_at is not None and self._wiring.alarm:
             self._wiring.alarm.tell(WakeAt(session.wake_at))
         self._waiters.fail_if_stalled(state, self._env)
@@ -393,7 +406,7 @@ class SessionActor(Actor[SessionMail]):
         ):
             self._wiring.results_owed(self.id)
         if session.restart_held and not before.session.restart_held:
-            self._line += self._waiters.unpark_waits()  # one that began before a takeover lifts the hold too
+            self._line.waiting += self._waiters.unpark_waits()  # one that began before a takeover lifts the hold too
         deadline = state.deadline() if self._wiring.alarm and not session.filling else None
         if deadline != self._deadline or (deadline and not self._deadline_timer.task):
             self._deadline_timer.cancel()
@@ -411,7 +424,7 @@ class SessionActor(Actor[SessionMail]):
         turn, waits = self._own_turn(), bool(state.requests) and state.waits_for_a_person
         self._working = turn is not None and not waits and bool(has_slot or turn.ending or not self._wiring.capacity)
         if self._waiters.have_answers and (self._working or waits or turn is None):
-            self._line.extendleft(self._waiters.release())
+            self._line.waiting.extendleft(self._waiters.release())
         self._delivery.tell(Deliver(state, turn, self._conditions.runtime, self._working, self._observer.span))
 
     def _needs_its_slot_back(self) -> bool:

@@ -11,8 +11,8 @@ class ReplyStream:
     def __init__(self) -> None:
         self.tail: list[Emit] = []
 
-    def add(self, state: State, piece: Emit) -> None:
-        self.tail.append(piece)
+    def add(self, state: State, pieces: list[Emit]) -> None:
+        self.tail += pieces
 
     def consume(self, count: int, parts: frozenset[PartKey], after: State) -> None:
         """A decision has stored or closed these parts, as far as the first `count` pieces have them."""

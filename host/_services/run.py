@@ -53,6 +53,7 @@ class ServedRun(Run):
         if type(call) is End and call.error:  # an agent's cached client may show the key of another turn
             call = replace(call, error=self._services.redact(call.error))
         if type(call) in _SERVED_BY_SERVICES:
+            self._burst = None
             self.signs_of_life += 1
             if reply:
                 self._services.begin_call(self, call, reply)

@@ -6,6 +6,7 @@ import msgspec
 
 from turnkeeper.models.hosts import Hosts
 from turnkeeper.models.messages import Command, T
+from turnkeeper.models.messages.protocol import HistoryPage
 from turnkeeper.models.records import Entry, Message, Result, SessionInfo, Trace
 from turnkeeper.models.rows import DraftRow, MessageRow, RequestRow, Row, SessionRow, TurnRow
 from turnkeeper.models.snapshot import PAGE_BYTES
@@ -125,6 +126,11 @@ class ReadHistory(SessionQuery[list[Entry]], frozen=True):
     after: str | None
     limit: int = 500
     max_bytes: int = PAGE_BYTES
+
+
+class ReadHistorySince(SessionQuery[HistoryPage], frozen=True):
+    version: str
+    place: int
 
 
 class FindSession(SessionQuery[SessionRow | None], frozen=True):

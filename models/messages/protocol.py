@@ -137,6 +137,24 @@ class History(TurnCall[list[Entry]], frozen=True):
     after: str | None = None
 
 
+class HistoryPage(msgspec.Struct, frozen=True):
+    """Entries up to `place`, which take about `size` bytes. Under another `version`, they begin the history anew."""
+
+    entries: list[Entry]
+    version: str
+    place: int
+    size: int
+    more: bool = False
+
+
+class HistorySince(TurnCall[HistoryPage], frozen=True):
+    """For a runner that keeps histories: what follows the last page that it got, in this turn or an earlier one."""
+
+    method = "history_since"
+    version: str = ""
+    place: int = 0
+
+
 class Offered(TurnNotice, frozen=True):
     method = "offered"
     message_id: str
@@ -208,7 +226,7 @@ class FollowUp(TurnCall[Message], frozen=True):
 
 ORDERS: tuple[type[Order], ...] = (Start, Offer, Steering, Stop, Abort)
 TURN_CALLS: tuple[type[TurnCall[Any]], ...] = (
-    *(Take, Emit, Append, History, Offered, Renew, End),
+    *(Take, Emit, Append, History, HistorySince, Offered, Renew, End),
     *(Approve, Ask, Propose, CallTool, Credential, FollowUp),
 )
 

@@ -39,6 +39,8 @@ def check_turn_call(call: C, limits: Limits) -> C:
     match call:
         case protocol.Take():
             check_count("seen", call.seen)
+        case protocol.HistorySince():
+            check_count("place", call.place)
         case protocol.Emit():
             size = text_size("emitted text", call.text)
             check_choice("kind", call.kind, PartKind)

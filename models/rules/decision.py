@@ -250,7 +250,10 @@ class Decision:
 
     def close_parts(self, role: EntryRole | None = None, call_id: str | None = None) -> dict[PartKind, str]:
         """Close the parts that an entry closes, or else all, and return their text by kind."""
-        state, pieces, kept = self.state, dict[PartKind, list[str]](), []
+        state, kept = self.state, []
+        if not (state.chunks or self.streamed):
+            return {}
+        pieces: dict[PartKind, list[str]] = {}
         for chunk in state.chunks:
             if role and not closes(role, call_id, (chunk.kind, chunk.call_id)):
                 kept.append(chunk)

@@ -47,7 +47,7 @@ class Codec(Generic[R]):
         del values[last]
         for at in self._json:
             column = slice(at, None, self.width)
-            values[column] = [None if value is None else encode(value).decode() for value in values[column]]
+            values[column] = _encoded(values[column])
         if any(damage):
             self._put_back(values, damage)
         if primitive:
@@ -103,6 +103,17 @@ class Codec(Generic[R]):
             for each in of_row:
                 if each.stored is not None:
                     values[number * self.width + names.index(each.column)] = msgspec.msgpack.decode(each.stored)
+
+
+def _encoded(values: list[Any]) -> list[str | None]:
+    """Neighbours often hold the very same default, principal or settings."""
+    texts: list[str | None] = []
+    last = text = None
+    for value in values:
+        if value is not last:
+            last, text = value, None if value is None else encode(value).decode()
+        texts.append(text)
+    return texts
 
 
 def _stored_type(field: FieldInfo, column: Any) -> Any:

@@ -251,6 +251,7 @@ _READERS: dict[type, Callable[[Connection, Any], object]] = {
     ops.ReadTurnResult: read_turn_result,
     ops.ReadTranscript: transcript.read_transcript,
     ops.ReadHistory: transcript.read_history,
+    ops.ReadHistorySince: transcript.read_history_since,
     ops.ReadEntries: transcript.read_entries,
     ops.FindPlace: transcript.find_place,
     ops.FindAuthors: transcript.find_authors,

@@ -7,10 +7,13 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from turnkeeper.models import spans
+from turnkeeper.models.checks import size_of
 from turnkeeper.models.errors import NotFound
 from turnkeeper.models.messages import operations as ops
+from turnkeeper.models.messages.protocol import HistoryPage
 from turnkeeper.models.records import Entry
 from turnkeeper.models.rows import EntryRow, MessageRow, SessionRow, TurnRow
+from turnkeeper.models.snapshot import PAGE_BYTES
 from turnkeeper.models.store import statements
 from turnkeeper.models.store.codec import codec_for
 from turnkeeper.models.store.connection import Connection
@@ -46,6 +49,16 @@ def read_history(connection: Connection, query: ops.ReadHistory) -> list[Entry]:
     stretches = spans.outside(session.superseded, first, session.entry_count)
     # A missed message is new input to the agent, which gets that from `take()` alone.
     return _page(connection, session, stretches, query.limit, query.max_bytes, with_missed=False)[0]
+
+
+def read_history_since(connection: Connection, query: ops.ReadHistorySince) -> HistoryPage:
+    session = visible_session(connection, query.session_id)
+    version, last = session.history_version, session.entry_count
+    first = query.place + 1 if query.version == version else session.history_from
+    stretches = list(spans.outside(session.superseded, first, last))
+    page, reached = _page(connection, session, stretches, SLICE_ROWS, PAGE_BYTES, with_missed=False)
+    more = bool(stretches) and reached < stretches[-1][-1]
+    return HistoryPage(page, version, reached if more else last, sum(map(size_of, page)), more)
 
 
 def read_entries(connection: Connection, query: ops.ReadEntries) -> tuple[list[Entry], int]:

@@ -1,0 +1,55 @@
+"""The calls that wait for one session, which takes them one at a time."""
+
+from collections import deque
+from itertools import chain
+
+from turnkeeper.actors.mail import Burst, Call
+from turnkeeper.models.messages.commands import Refresh, StopTurn, Wait
+from turnkeeper.models.messages.protocol import Append, Renew
+
+
+class Line:
+    def __init__(self, limit: int) -> None:
+        self.current: Call | None = None
+        self.waiting: deque[Call] = deque()
+        self.stalled: list[Call] = []
+        """Calls that never expire wait here, in order, for the store to work again."""
+        self._limit = limit
+
+    def join(self, call: Call) -> bool:
+        """Whether there was room for it."""
+        waiting, command = self.waiting, call.command
+        if len(waiting) + len(self.stalled) >= self._limit and self._is_full_for(call):
+            return False
+        if type(command) is not Refresh or call.reply or not any(each.command == command for each in waiting):
+            waiting.append(call)
+        return True
+
+    def next(self) -> Call | None:
+        while self.waiting:
+            call = self.waiting.popleft()
+            if call.expires or not self.stalled:
+                return call
+            self.stalled.append(call)
+        return None
+
+    def retry_stalled(self) -> None:
+        self.waiting.extendleft(reversed(self.stalled))
+        self.stalled.clear()
+
+    def has_a_record(self) -> bool:
+        """An entry closes the parts before it, so streamed text must not overtake one."""
+        current = self.current
+        if current is None and not self.stalled:
+            return False
+        ahead = chain((current,) if current else (), self.stalled, self.waiting)
+        return any(type(call.command) in (Append, Burst) for call in ahead)
+
+    def _is_full_for(self, call: Call) -> bool:
+        if call.reply is None or type(call.command) in (Wait, StopTurn):
+            return type(call.command) is Renew  # the one notice that can be repeated without end, and dropped
+        live = [each for each in self.waiting if not each.done]
+        self.waiting.clear()
+        self.waiting += live
+        counted = sum(each.reply is not None and type(each.command) is not Wait for each in live)
+        return counted + len(self.stalled) >= self._limit
