@@ -324,6 +324,8 @@ class SessionActor(Actor[SessionMail]):
         state = before if before and loaded.rows is None else State.of(loaded, SessionRow(self.id, new_id()))
         state.orphaned = self._wiring.cluster.orphaned(before, state, loaded, self._conditions, self.dispatcher.now())
         self._state, self._stale, self._read_for = state, False, call
+        if type(call.command) is Refresh and (before is None or state is before):
+            self._subscribers.announce_unless_known(state.session)
         if state is not before:
             if before:
                 offering = before.offering
@@ -338,8 +340,6 @@ class SessionActor(Actor[SessionMail]):
                 self._subscribers.catch_up(before, state, loaded)
                 self._waiters.catch_up(before, state, loaded)
                 self._follow(before, state)
-            elif type(call.command) is Refresh:
-                self._subscribers.announce(None, state.session)
             self._subscribers.show_pieces(self._stream.caught_up(before, state, loaded))
             self._wiring.cluster.follow(self.id, self.ref, state.session.commit_id)
         elif not state.orphaned:

@@ -100,8 +100,15 @@ class Subscribers:
             info = after.info()
             if before is None or replace(before.info(), updated_at=info.updated_at) != info:
                 self._host_feed.publish("session", info)
+                self._announced = True
         elif before.created_at if before else not after.filling:
             self._host_feed.publish("deleted", (before or after).info())
+            self._announced = True
+
+    def announce_unless_known(self, session: SessionRow) -> None:
+        """Another host's change may have been read, for some other call, before the notice of it came."""
+        if not self._announced:
+            self.announce(None, session)
 
     def dismiss(self, fault: TurnkeeperError | None = None) -> None:
         """End the feed, so that its readers come back for a fresh snapshot."""
@@ -113,3 +120,4 @@ class Subscribers:
 
     def _locate(self, cursor: str | None) -> int | None:
         return self._feed.locate(cursor) if self._feed and cursor else None
+        self._announced = False

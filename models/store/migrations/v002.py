@@ -68,7 +68,7 @@ _FROM_PROOFS = (
             SELECT count(*) FROM request r WHERE r.session_id = session.id AND r.live AND r.permission IS NULL),
         "user" = (
             SELECT principal {_ITS_MESSAGES}
-            AND principal NOT LIKE '{{"id":"owner",%' AND principal NOT LIKE '{{"id":"extension",%'
+            AND substr(principal, 1, 14) <> '{{"id":"owner",' AND substr(principal, 1, 18) <> '{{"id":"extension",'
             ORDER BY accepted_at, position LIMIT 1)""",
 )
 
