@@ -29,6 +29,7 @@ class View:
 class Subscribers:
     def __init__(self, host_feed: Feed) -> None:
         self._host_feed = host_feed
+        self._announced = False
         self._feed: Feed | None = None  # no events are made until someone has a cursor
         # Kept for a moment, for a crowd that comes at once.
         self._entries: tuple[Entry, ...] | None = None
@@ -120,4 +121,3 @@ class Subscribers:
 
     def _locate(self, cursor: str | None) -> int | None:
         return self._feed.locate(cursor) if self._feed and cursor else None
-        self._announced = False
