@@ -79,8 +79,6 @@ class World:
                 stack.enter_context(patch(name, stand_in))
             stack.callback(ids.reseed)
             ids.reseed(f"{self._random.getrandbits(32):08x}")
-            stack.callback(gc.enable)
-            gc.disable()  # it would run finalizers at moments that no seed decides
             yield
 
     def _log(self, text, depth=1):
@@ -176,4 +174,9 @@ def _stored_snapshot():
 
 
 def simulate(name, echo=None):
-    return World(name, echo).run()
+    gc.disable()  # it would run finalizers at moments that no seed decides
+    try:
+        return World(name, echo).run()
+    finally:
+        gc.collect(0)  # the whole world is still in the youngest generation
+        gc.enable()
