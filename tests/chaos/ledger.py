@@ -17,7 +17,7 @@ from turnkeeper.models.ids import new_id
 # The storm's own kills are logged as `Killed`, or as a core whose process is `Unavailable`.
 # The agent's planned failures have no traceback header.
 UNPLANNED = re.compile(
-    r"(?<!CoreActor )crashed: (?!Killed)|CoreActor crashed: (?!Killed|Unavailable)"
+    r"(?<!CoreActor )crashed(?: \(session .*?\))?: (?!Killed)|CoreActor crashed: (?!Killed|Unavailable)"
     r"|failed to stop|cleaned up|^Traceback|never retrieved|never awaited"
 )
 

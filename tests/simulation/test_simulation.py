@@ -67,3 +67,12 @@ def test_it_catches_a_rebuilt_actor_that_starts_a_run_again(monkeypatch):
 def test_it_catches_a_call_that_is_not_answered_exactly_once(monkeypatch, abandon, promise):
     monkeypatch.setattr(Call, "abandon", abandon)
     assert promise in first_breaches()
+
+
+def test_it_catches_an_actor_that_crashes_by_itself(monkeypatch):
+    def fail(call, among):
+        if among is not None:
+            raise ValueError
+
+    monkeypatch.setattr(Call, "park", fail)
+    assert any("SessionActor crashed" in detail for detail in first_breaches()["unplanned errors"])

@@ -34,6 +34,14 @@ class Report:
     digest: str
 
 
+class _Logger:
+    """As much of loguru's as a host uses."""
+
+    def __init__(self, write):
+        self.warning = lambda template, *values: write(template.format(*values))
+        self.bind = self.opt = lambda **options: self
+
+
 class World:
     """All that happens in it follows from its `name`. `echo` is given each line of the trace."""
 
@@ -73,7 +81,7 @@ class World:
         with contextlib.ExitStack() as stack:
             for name, stand_in in {
                 "turnkeeper.models.store.location.locate": lambda name: Location(self.store, self._machines.get(name)),
-                "turnkeeper.models.log.log_warning": self._log,
+                "loguru.logger": _Logger(self._log),
                 "atexit.register": lambda function: None,  # a killed host would be woken when Python exits
             }.items():
                 stack.enter_context(patch(name, stand_in))
@@ -81,7 +89,7 @@ class World:
             ids.reseed(f"{self._random.getrandbits(32):08x}")
             yield
 
-    def _log(self, text, depth=1):
+    def _log(self, text):
         machine = self._machines.get(getattr(getattr(getcurrent(), "process", None), "name", None))
         if machine and UNPLANNED.search(text):
             machine.breach("unplanned errors", text[-2000:])
