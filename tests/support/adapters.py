@@ -1,7 +1,9 @@
 """Adapters on the scripted model, as the conformance suite takes them."""
 
 import runpy
+import sys
 from functools import partial
+from pathlib import Path
 
 from tests.support.serving import EXAMPLES
 
@@ -40,3 +42,10 @@ def pydantic_ai(model, api="chat"):
 def tool_loop(model):
     agent = runpy.run_path(EXAMPLES / "openai_tool_loop.py")["agent"]
     return partial(agent, model="scripted", base_url=model.url, api_key="none")
+
+
+def acp(model):
+    """Its sessions go into the current folder."""
+    from turnkeeper.agents.acp import adapt
+
+    return adapt([sys.executable, "-I", "-S", str(Path(__file__).with_name("acp_model_agent.py")), model.url, "."])

@@ -64,6 +64,12 @@ def result_text(part: ToolReturnPart) -> str:
         return encode(as_json(part.content)).decode()
 
 
+def replays_as(native: Any, text: str) -> bool:
+    """Whether a stored result still reads as `text`, which bytes or a NaN do not."""
+    part = loaded(native)[0].parts[0]
+    return isinstance(part, ToolReturnPart) and result_text(part) == text
+
+
 def to_messages(item: Item) -> list[ModelMessage]:
     if isinstance(item, Prompt):
         return [ModelRequest([_prompt(item)])] if item.native is None else loaded(item.native)

@@ -224,7 +224,7 @@ class TurnRun:
         refused = text.isspace() or (not text and outcome != "success")
         native = None if refused else messages.stored(ModelRequest([part, *content]))
         result = await self.chat.tools.finish(id, text, outcome=outcome, native=native)
-        if native is not None and result.native == native and not isinstance(part.content, bytes):
+        if native is not None and result.native == native and messages.replays_as(native, text):
             self._exact.add(id)
 
     async def _summarize(self, instructions: str, text: str) -> Response:

@@ -1,9 +1,10 @@
-"""All that adapters share, so that an adapter only translates. See docs/adapters.md."""
+"""All that adapters share, so that an adapter only translates."""
 
 from turnkeeper.agents.toolkit.conversation import Conversation, Options
 from turnkeeper.agents.toolkit.failures import Failure, ProviderError, StreamCut, classify
 from turnkeeper.agents.toolkit.items import Call, File, Item, Outcome, Prompt, Response, Step, ToolResult
 from turnkeeper.agents.toolkit.mending import as_json, as_text
+from turnkeeper.agents.toolkit.tools import Tools
 
 __all__ = [
     "Call",
@@ -19,6 +20,7 @@ __all__ = [
     "Step",
     "StreamCut",
     "ToolResult",
+    "Tools",
     "as_json",
     "as_text",
     "classify",

@@ -123,11 +123,13 @@ def after_refusal(items: Sequence[Item], inputs: set[str], *, explained: bool) -
     last_step = max((at for at, item in enumerate(items) if isinstance(item, Step)), default=0)
     recent, others = items[last_step:], [item for item in items if item.id not in inputs and item.id]
     files = [(item.id, n) for item in recent if isinstance(item, Prompt) for n in range(item.attachments)]
+    # A summary is of no turn.
+    unanswered = [item for item in recent if isinstance(item, Prompt) and item.turn_id and item.id not in inputs]
     steps = [item for item in items if isinstance(item, Step) and item.calls]
     trials = [[Omission(id, "attachments", number)] for id, number in files if 1 < len(files) <= 4]
     trials += [
         _each(recent, "attachments"),
-        _each((item for item in recent if isinstance(item, Prompt) and item in others), "all"),
+        _each(unanswered, "all"),
         _each(recent, "native"),
         _each(items, "attachments"),
         _each(items, "native"),

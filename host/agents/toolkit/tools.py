@@ -38,7 +38,7 @@ DELEGATE = _spec(
 
 
 class Tools:
-    """`Conversation.tools`. Calls may run side by side."""
+    """A turn's tool calls, as `Conversation.tools`. They may run side by side, and each gets one result."""
 
     def __init__(self, turn: Turn, recorder: Recorder, effects: Mapping[str, Effect], delegate: Delegate | None):
         self._turn = turn

@@ -6,12 +6,12 @@ import re
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
 
-from turnkeeper import Attachment, Draft, Host, Inspector, Result, Session, Sidecar, Tool
+from turnkeeper import Attachment, Draft, Host, Inspector, Result, Session, Sidecar, Tool, Unavailable
 from turnkeeper.runtime.turn import Agent
 from turnkeeper.testing import Gate
 from turnkeeper.testing.model import ModelRequest, ModelServer, Reply
@@ -121,10 +121,13 @@ class Rig:
 
     def result(self, id: str) -> Result | None:
         """The result of a message, if it has one. A backoff is lifted at once."""
-        with suppress(TimeoutError):
+        try:
             return self.chat.wait(id, 0.02)
-        if (hold := self.chat.snapshot().hold) and hold.reason == "backoff":
-            self.chat.resume()
+        except Unavailable as error:
+            raise Unmet(str(error)) from None
+        except TimeoutError:
+            if (hold := self.chat.snapshot().hold) and hold.reason == "backoff":
+                self.chat.resume()
         return None
 
     def wait(self, id: str) -> Result:

@@ -128,7 +128,7 @@ def denial(rig: Rig) -> None:
 
 
 def plans(rig: Rig) -> None:
-    """In plan mode the model gets `propose_plan`, and an approved plan is carried out"""
+    """A plan is proposed with `propose_plan`, and is carried out once it is approved"""
     rig.chat.configure(mode="plan")
     rig.answered()
     if "propose_plan" in rig.last.tool_names:
@@ -199,10 +199,10 @@ def resuming(rig: Rig) -> None:
     # Each step takes a while, so the turn is still at work when half of the grace has passed.
     rig.rule = lambda _: Reply(calls=[Call("linger")])
     rig.gate.open()
-    rig.pace = 0.15
+    rig.pace = 0.25
     id = rig.chat.submit("Work on").id
     rig.until(lambda: rig.ran, "the start of the tool", unless_ended=True)
-    rig.host.close(grace=3)
+    rig.host.close(grace=6)
     rig.rule = lambda _: None
     rig.open()
     rig.completed(rig.wait(id))
