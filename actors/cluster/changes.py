@@ -7,7 +7,7 @@ from turnkeeper.models.messages.operations import ListActive
 
 # How long a session counts as active. It covers a slow commit, and clocks that differ.
 ACTIVE_FOR = 10.0
-MAX_ACTIVE = 2000
+MAX_ACTIVE = 1000
 
 
 class Changes:

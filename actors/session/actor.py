@@ -155,7 +155,7 @@ class SessionActor(Actor[SessionMail]):
         """Whether it has calls to finish, or a turn that runs on this host."""
         session = self._state and self._state.session
         running = session and session.running and session.owner == self._env.epoch
-        return bool(running or self._line.current or self._line.stalled)
+        return bool(running or self._line.current or (self._line.stalled and not self._env.client))
 
     def _is_idle(self) -> bool:
         if self._state and (session := self._state.session).owner == self._env.epoch:

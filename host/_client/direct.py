@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from turnkeeper.actors.core.thread import REST_AFTER, Core, LocalStore, Store
 from turnkeeper.actors.mail import HostsChanged
 from turnkeeper.actors.system import ActorSystem, Blueprint
 from turnkeeper.events import AsyncEvents
-from turnkeeper.models.errors import HostClosed
+from turnkeeper.models.errors import HostClosed, Unavailable
 from turnkeeper.models.hosts import CLIENT, Hosts, Profile
 from turnkeeper.models.limits import RestartPolicy
 from turnkeeper.models.messages.notices import PresenceListener, Streamed
@@ -31,7 +31,6 @@ from turnkeeper.models.store.sqlite.visitor import LINGER, Visitor
 from turnkeeper.supervision.dispatcher import Dispatcher
 
 POLL_FILE_EVERY = 0.2
-NO_HOST = "no host has the store open, so no turn runs until one does"
 
 
 class DirectLink:
@@ -39,7 +38,7 @@ class DirectLink:
 
     inherited = False
 
-    def __init__(self, location: SqliteFile | SharedLocation, absence: Callable[[], str] = lambda: NO_HOST) -> None:
+    def __init__(self, location: SqliteFile | SharedLocation, absence: Callable[[], str]) -> None:
         """`absence` says why no host is to be seen."""
         with closing(location.connect_read_only()) as reader, reader.explained(), reader.transaction(write=False):
             require_readable(reader, repr(location.name))
@@ -78,8 +77,11 @@ class DirectLink:
     async def invoke(self, waiter: Waiter, target: Target, spec: CallSpec, arguments: dict[str, Any]) -> Any:
         self.check_open()
         caller = Caller(self._system, waiter)
-        if spec.writes or (spec.name == "status" and self._system.board.reaches_the_store()):
+        if spec.writes:
             self._follow(await caller.read(ReadHosts()))
+        elif spec.name == "status" and self._system.board.reaches_the_store():
+            with suppress(Unavailable):  # which is then one of its problems
+                self._follow(await caller.read(ReadHosts()))
         handle = Front(self, caller, self._listing)._handle(target.session, target.principal)
         return await spec.invoke(handle, arguments)
 

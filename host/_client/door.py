@@ -238,8 +238,16 @@ class _Guest(Wire):
         if self._tasks:
             await asyncio.wait(self._tasks.values(), timeout=PARTING / 2)
         if not self._tasks:
-            self.notify("goodbye", None)
+            self.notify("goodbye", {key: await _last_events(stream) for key, stream in list(self._streams.items())})
         self.hang_up(0)
+
+
+async def _last_events(stream: AsyncEvents | TurnkeeperError) -> list[Event]:
+    events: list[Event] = []
+    with suppress(TurnkeeperError):
+        while more := await _next_events(stream):
+            events += more
+    return events
 
 
 async def _next_events(stream: AsyncEvents | TurnkeeperError | None) -> list[Event]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -63,16 +64,13 @@ class ClientEvents(AsyncEvents):
         if heartbeat is not None:
             check_seconds("heartbeat", heartbeat, positive=True)
         self._route, self._waiter, self._target, self._heartbeat = route, waiter, target, heartbeat
-        self._after = after or ""
         self._stream: AsyncEvents | None = None
-        if link := route.at_hand():
-            with suppress(HostClosed):
-                self._stream = link.events(waiter, target, after, heartbeat)
+        self._opening: Future[AsyncEvents] | None = self._subscribe(after)
 
     def close(self) -> None:
         self._closed = True
-        if stream := self._stream:
-            stream.close()
+        if (opening := self._opening) and not self._route.inherited:
+            opening.add_done_callback(lambda opened: opened.exception() or opened.result().close())
 
     def _fetched(self) -> Event | None:
         return self._stream._fetched() if self._stream and not self._route.closed else None
@@ -82,14 +80,22 @@ class ClientEvents(AsyncEvents):
             self._route.check_open()
         while not (self._closed or self._route.closed):
             with suppress(HostClosed):
-                if self._stream is None:
-                    link = await self._route.link(self._waiter)
-                    self._stream = link.events(self._waiter, self._target, self._after, self._heartbeat)
-                if not self._closed and (event := await self._stream._next()):
-                    self._after = ""
+                stream = self._stream = self._stream or await self._opened()
+                if not self._closed and (event := await stream._next()):
                     return event
-            if self._stream:
-                self._stream.close()
-            self._stream = None
+                stream.close()
+            self._stream = self._opening = None
             await self._waiter.sleep(NEXT_LINK_AFTER)
         return None
+
+    async def _opened(self) -> AsyncEvents:
+        self._opening = self._opening or self._subscribe(after="")  # a cursor that no link knows
+        try:
+            return await self._waiter.result(self._opening)
+        except Exception:
+            self._opening = None  # so that the next read tries again
+            raise
+
+    def _subscribe(self, after: str | None) -> "Future[AsyncEvents]":
+        waiter, target, heartbeat = self._waiter, self._target, self._heartbeat
+        return self._route.subscribe(lambda link: link.events(waiter, target, after, heartbeat))

@@ -46,6 +46,7 @@ class RemoteLink(Wire):
         self.profile = Profile()
         self.closing = False
         """Whether the host has said that it takes no more calls."""
+        self.last_events: dict[int, list[Event]] = {}
         self._clocks = dispatcher
         self._keys = itertools.count()
         self._progress: dict[int, deque[SessionInfo]] = {}
@@ -84,6 +85,8 @@ class RemoteLink(Wire):
             self.call("hello", Hello(VERSION), Raw, lambda _: None)
 
     def close(self) -> None:
+        if self.is_connected():
+            self._farewell = _Lost("the client was closed")
         self.cut()
         self._thread.join()
 
@@ -161,6 +164,7 @@ class RemoteLink(Wire):
         self._progress.get(progress.key, deque()).append(progress.info)
 
     def _on_goodbye(self, params: Raw, _: object) -> None:
+        self.last_events = decode(params, dict[int, list[Event]])
         self._farewell = HostClosed("the host is closed")
 
 
@@ -218,7 +222,9 @@ class _RemoteEvents(AsyncEvents):
         return self._fetched()
 
     def _take(self, events: list[Event] | Exception) -> None:
-        if not events or isinstance(events, HostClosed):
+        if isinstance(events, HostClosed):
+            events = self._link.last_events.pop(self._key, [])
+        if not events:
             self._link.closing = True
             self.close()
         elif isinstance(events, Exception):

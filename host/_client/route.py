@@ -6,15 +6,17 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any, cast
 
 from turnkeeper._calls import CallSpec
 from turnkeeper._client import socket_file
-from turnkeeper._client.direct import NO_HOST, DirectLink
+from turnkeeper._client.direct import DirectLink
 from turnkeeper._client.remote import RemoteLink
 from turnkeeper._client.wire import Target
 from turnkeeper._engine.transfer import check_progress
 from turnkeeper._engine.waiting import Waiter
+from turnkeeper.events import AsyncEvents
 from turnkeeper.models.errors import (
     Forbidden,
     HostClosed,
@@ -26,6 +28,7 @@ from turnkeeper.models.errors import (
 )
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.log import load_logger
+from turnkeeper.models.messages import T
 from turnkeeper.models.records import SessionInfo
 from turnkeeper.models.store.location import SharedLocation, locate
 from turnkeeper.models.store.sqlite import SqliteFile
@@ -37,6 +40,7 @@ Link = RemoteLink | DirectLink
 LOOK_EVERY = 0.1
 TRY_AGAIN_AFTER = 0.02
 GREETING = 1.0
+NO_HOST = "no host has the store open, so no turn runs until one does"
 UNREACHABLE = "a host has the store open, but does not answer on the socket beside it; see that host's status()"
 
 
@@ -57,6 +61,7 @@ class Route:
         self._pid = os.getpid()
         self._started = False
         self._finding: Future[Link] | None = None
+        self._subscribing: Future[None] | None = None
         self._closing: Future[None] | None = None
 
     @property
@@ -73,16 +78,23 @@ class Route:
         if self.closed:
             raise HostClosed("the client is closed")
 
-    def at_hand(self) -> Link | None:
-        """The link to use, unless it must be looked for."""
-        self.check_open()
-        remote = self._remote
-        if remote and remote.is_connected():
-            return self._direct if remote.closing else remote
-        return None if self._has_host() else self._direct
-
     async def link(self, waiter: Waiter) -> Link:
-        return self.at_hand() or await waiter.result(self._find_soon())
+        if link := self._at_hand():
+            return link
+        with self._lock:
+            if self._finding is None or self._finding.done():
+                self._finding = self._start_and_run(self._find)
+            finding = self._finding
+        return await waiter.result(finding)
+
+    def subscribe(self, open_stream: Callable[[Link], AsyncEvents]) -> "Future[AsyncEvents]":
+        """This does not wait, and yet no later call overtakes it."""
+        if link := self._at_hand():
+            return _outcome_of(lambda: open_stream(link), Future())
+        with self._lock:
+            stream = self._start_and_run(lambda: open_stream(self._find()))
+            self._finding, self._subscribing = None, self._run(lambda: None)  # which keeps no stream alive
+            return stream
 
     async def invoke(self, waiter: Waiter, target: Target, spec: CallSpec, arguments: dict[str, Any]) -> Any:
         began = waiting_since = time.monotonic()
@@ -117,32 +129,30 @@ class Route:
             return
         with self._lock:
             if self._closing is None:
-                self._closing = self._run(self._close_links) if self._started else Future()
-                if not self._started:
-                    self._closing.set_result(None)
+                self._closing = self._run(self._close_links) if self._started else _outcome_of(lambda: None, Future())
         await waiter.result(self._closing)
         self._thread.stop()
 
-    def _find_soon(self) -> "Future[Link]":
-        with self._lock:
-            self.check_open()
-            if not self._started:
-                self._thread.start().post((self._watch, None))
-                self._started = True
-            if self._finding is None or self._finding.done():
-                self._finding = self._run(self._find)
-            return self._finding
+    def _at_hand(self) -> Link | None:
+        """The link to use, unless it must be looked for."""
+        self.check_open()
+        remote = self._remote
+        if self._subscribing and not self._subscribing.done():
+            return None
+        if remote and remote.is_connected():
+            return self._direct if remote.closing else remote
+        return None if self._has_host() else self._direct
 
-    def _run(self, step: Callable[[], Any]) -> "Future[Any]":
-        future: Future[Any] = Future()
+    def _start_and_run(self, step: Callable[[], T]) -> "Future[T]":
+        self.check_open()
+        if not self._started:
+            self._thread.start().post((self._watch, None))
+            self._started = True
+        return self._run(step)
 
-        def run(_: None) -> None:
-            try:
-                future.set_result(step())
-            except Exception as error:
-                future.set_exception(error)
-
-        self._thread.post((run, None))
+    def _run(self, step: Callable[[], T]) -> "Future[T]":
+        future: Future[T] = Future()
+        self._thread.post((partial(_outcome_of, step), future))
         return future
 
     def _has_host(self) -> bool | None:
@@ -211,12 +221,12 @@ class Route:
     def _watch(self, _: None) -> None:
         if self.closed or not isinstance(self._location, SqliteFile):
             return
+        self._thread.later(LOOK_EVERY, (self._watch, None))
         if self._remote and self._remote.is_connected():
             self._remote.check_pulse()
         elif self._direct:
             with suppress(Forbidden, Unsupported, Unavailable):  # the next call says so
                 self._connect()
-        self._thread.later(LOOK_EVERY, (self._watch, None))
 
     def _absence(self) -> str:
         if self._remote and self._remote.is_connected():
@@ -229,6 +239,14 @@ class Route:
     def _close_links(self) -> None:
         for link in self._links():
             link.close()
+
+
+def _outcome_of(step: Callable[[], T], future: "Future[T]") -> "Future[T]":
+    try:
+        future.set_result(step())
+    except Exception as error:
+        future.set_exception(error)
+    return future
 
 
 def _counting(arguments: dict[str, Any], pruned: dict[str, None]) -> dict[str, Any]:

@@ -8,7 +8,8 @@
 | `read`        | a key       | the next events of that stream, or none if it has ended    |
 | `forget`      | a key       | none; the client no longer wants that call or stream       |
 
-A host sends `progress` during a `prune`. Its last word is `goodbye`: it ran no call that it has not answered.
+A host sends `progress` during a `prune`. Its last word is `goodbye`, with the unread events of each stream. That
+says that it ran no call which it has not answered.
 """
 
 import socket

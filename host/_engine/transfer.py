@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from turnkeeper._engine.waiting import Caller
 from turnkeeper.actors.mail import Call
 from turnkeeper.models import spans
-from turnkeeper.models.errors import Conflict, InvalidArgument, NotFound
+from turnkeeper.models.errors import Conflict, InvalidArgument, NotFound, OutcomeUnknown, TurnkeeperError
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.imports import Imported, ImportedEntries
 from turnkeeper.models.messages import T
@@ -88,7 +88,10 @@ async def fork(caller: Caller, source_id: str, target_id: str, before: str | Non
         await _check_same(caller, source)
 
     await fill(caller, target_id, pages(), settings, by)
-    made = await caller.read(ops.FindSession(target_id))
+    try:
+        made = await caller.read(ops.FindSession(target_id))
+    except TurnkeeperError as error:  # any other error would say that nothing has changed
+        raise OutcomeUnknown(f"the fork is stored, but could not be read back: {error}") from None
     return (made or SessionRow(target_id, "")).info()
 
 

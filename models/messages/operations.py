@@ -212,7 +212,7 @@ class ListCommits(Query[dict[str, str]], frozen=True):
 
 
 class ListActive(Query[dict[str, tuple[str, float, bool]]], frozen=True):
-    """The newest sessions that have unfinished work or were updated `since` then, and `also` these.
+    """Up to `limit` sessions that have unfinished work, as many that were updated `since` then, and `also` these.
 
     Each comes with its last commit, its `updated_at`, and whether it is one of the former.
     """

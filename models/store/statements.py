@@ -37,9 +37,10 @@ def orphaned_sessions(value: SQL) -> Any:
 
 
 def active_sessions(value: SQL, unfinished: bool) -> Any:
-    which = SQL('"owner" IS NOT NULL AND "updated_at" IS NOT NULL') if unfinished else Session.updated_at >= value
-    query = Session.select(Session.id, Session.commit_id, Session.updated_at).where(which)
-    return query.order_by(Session.updated_at.desc()).limit(value)
+    query = Session.select(Session.id, Session.commit_id, Session.updated_at).limit(value)
+    if unfinished:
+        return query.where(SQL('"owner" IS NOT NULL')).order_by(Session.owner)
+    return query.where(Session.updated_at >= value).order_by(Session.updated_at.desc())
 
 
 def host(value: SQL) -> Any:

@@ -15,6 +15,8 @@ from turnkeeper.models.store.sqlite.lock import VisitorLock
 
 LINGER = 0.05
 """How long the file stays borrowed after a write, since opening it costs more than writing does."""
+SECOND_TRY = 0.5
+"""How long it is kept for a change that another client overtook, which might otherwise lose every time."""
 
 
 class Visitor:
@@ -25,6 +27,7 @@ class Visitor:
         self._lock: VisitorLock | None = None
         self._connection: Connection | None = None
         self._wrote_at = self._borrowed_at = 0.0
+        self._overtaken = False
 
     def run(self, batch: list[Operation[Any]]) -> list[Any]:
         self.rest()
@@ -44,14 +47,18 @@ class Visitor:
             return [StoreAway(str(error))] * len(batch)
         if writes:
             self._wrote_at = time.monotonic()
+            self._overtaken = any(
+                isinstance(op, Change) and outcome is False for op, outcome in zip(batch, outcomes, strict=True)
+            )
         return outcomes
 
     def rest(self) -> bool:
         """Give the file back if it is idle or wanted. Other clients wait for a while, so that each gets work done."""
         if lock := self._lock:
             now = time.monotonic()
-            had_its_turn = now - self._borrowed_at > LINGER and lock.is_wanted_by_a_client()
-            if now - self._wrote_at >= LINGER or had_its_turn or lock.is_wanted_by_a_host():
+            had_its_turn = not self._overtaken and now - self._borrowed_at > LINGER and lock.is_wanted_by_a_client()
+            idle = now - self._wrote_at >= (SECOND_TRY if self._overtaken else LINGER)
+            if idle or had_its_turn or lock.is_wanted_by_a_host():
                 self.close()
         return self._lock is None
 

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from tests.support import ROOT
 from tests.support.helpers import PATIENCE, await_hold, hand_off, reply, status, submit
 from tests.support.waiting import eventually
-from turnkeeper import Inspector, Limits, QueueFull, RetryLater, Sidecar, Tool
+from turnkeeper import Client, Inspector, Limits, QueueFull, RetryLater, Sidecar, Tool
 
 SECRET = "the-launch-code"
 
@@ -171,3 +171,13 @@ def test_health_names_what_is_stuck_undelivered_or_failed(store, open_host, agen
     assert "since a restart" in health()["cut"]
     reopened.session("cut").resume()
     assert "cut" not in health()
+
+
+def test_a_turn_is_linked_to_the_submit_of_a_client(spans, open_host, agent, store):
+    open_host(agent)
+    with Client(store) as client, trace.get_tracer_provider().get_tracer("app").start_as_current_span("cron") as cron:
+        submit(chat := client.session("chat"), "A")
+        assert reply(chat, "A") == "echo: A"
+    (sent,), (turn,) = spans("send"), eventually(lambda: spans("process"))
+    assert sent.parent.span_id == cron.get_span_context().span_id
+    assert [link.context.span_id for link in turn.links] == [sent.context.span_id]
