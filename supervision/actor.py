@@ -24,7 +24,7 @@ M = TypeVar("M", contravariant=True)
 OnCrash = Callable[[BaseException], None]
 
 
-class Mail(msgspec.Struct, frozen=True, gc=False):
+class Mail(msgspec.Struct, frozen=True):
     """The base of the messages between actors."""
 
 

@@ -49,3 +49,21 @@ def acp(model):
     from turnkeeper.agents.acp import adapt
 
     return adapt([sys.executable, "-I", "-S", str(Path(__file__).with_name("acp_model_agent.py")), model.url, "."])
+
+
+def openai_model(model, api):
+    import agents
+    from openai import AsyncOpenAI
+
+    agents.set_tracing_disabled(True)  # or traces would go to OpenAI
+    client = AsyncOpenAI(api_key="none", base_url=model.url)
+    kind = agents.OpenAIChatCompletionsModel if api == "chat" else agents.OpenAIResponsesModel
+    return kind("scripted" if api == "chat" else "gpt-6.1-sol", client)
+
+
+def openai_agents(model, api="responses"):
+    from agents import Agent
+
+    from turnkeeper.agents.openai_agents import adapt
+
+    return adapt(Agent("Assistant", model=openai_model(model, api)))

@@ -181,6 +181,12 @@ class Conversation:
         """Add a prompt that is no user's message to the history, such as a validator's feedback."""
         await self._recorder.entry("assistant", "", Marks(prompt=text), native)
 
+    async def withdraw(self, prompt: Prompt, cause: str) -> None:
+        """Keep a prompt from this request and every later one, as a guardrail asks. The transcript gives `cause`."""
+        self._requesting = False
+        left_out = [omissions.Omission(prompt.id, "all")]
+        await self._recorder.entry("assistant", omissions.describe(left_out, cause), Marks(left_out=left_out))
+
     async def _converse(self, answer: Callable[[], Awaitable[object]]) -> None:
         turn = self.turn
         await self._resume()

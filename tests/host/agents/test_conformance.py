@@ -29,6 +29,7 @@ ADAPTERS, ROWS = documented()
 BUILDERS = {name: getattr(adapters, name) for name in ADAPTERS if name != "acp"}
 """The adapters that build their own requests."""
 OTHERS = {api: partial(adapters.pydantic_ai, api=api) for api in ("responses", "anthropic", "gemini")}
+OTHERS["openai_agents_chat"] = partial(adapters.openai_agents, api="chat")
 OTHERS["tool_loop"] = adapters.tool_loop
 
 
