@@ -10,7 +10,7 @@ from functools import cache
 import psutil
 
 from tests.chaos.ledger import Pen, noted_call
-from turnkeeper import Forbidden, Question, RetryLater, TurnkeeperError
+from turnkeeper import Forbidden, Question, RetryLater, TurnkeeperError, Usage
 from turnkeeper.models.ids import new_id
 
 
@@ -63,12 +63,17 @@ class _Run:
             await self.think()
         if self.chance(0.01):
             raise RuntimeError("it failed before it took anything")
+        turn.resumable = self.chance(0.7)
         await self.take()
         self.note("took")
+        for call in turn.waiting_calls:
+            self.note("waited", call=call.call_id)
+            await (self.call_host_tool if call.text == "deploy" else self.use_tool_if_approved)(call)
         if turn.kind == "plan":
             self.note("plan_ran", plan=turn.plan)
         steps = {self.take: 10, self.think: 8, self.stream: 6, self.use_tool: 6, self.wait_for_steering: 6}
         steps |= {self.approve: 2, self.ask: 2, self.call_host_tool: 2, self.follow_up: 1}
+        steps |= {self.read_history: 6, self.use_tool_if_approved: 5, self.compact: 0.3, self.hang: 0.1}
         for step in self.random.choices(list(steps), list(steps.values()), k=self.random.randint(0, 5)):
             turn.steerable = self.chance(0.85)
             await step()
@@ -92,11 +97,32 @@ class _Run:
                 await self.random.choice([self.use_tool, self.take])()
 
     async def take(self):
-        for message in await self.turn.take():
-            self.note("given", id=message.id, text=message.text, revision=message.revision, to=self.turn.kind)
+        with self.between_steps():
+            for message in await self.turn.take():
+                self.note("given", id=message.id, text=message.text, revision=message.revision, to=self.turn.kind)
+
+    @contextlib.contextmanager
+    def between_steps(self):
+        """If a resumable run ends in here, and only then, its turn may start again."""
+        if self.turn.resumable:
+            self.note("resumable", now=True)
+        yield
+        if self.turn.resumable:
+            self.note("resumable", now=False)
+
+    async def read_history(self):
+        history = await self.turn.history()
+        self.note("read", ids=[entry.id for entry in history[-30:]], then=f"{self.id}/{self.written + 1}")
+        await self.record("assistant")  # which shows that the run was still the session's own
+
+    async def compact(self):
+        await self.turn.compact(self.token())
+
+    async def hang(self):
+        await asyncio.sleep(2)
 
     async def record(self, role, call_id=None):
-        entry = await self.turn.record(role, self.token(), call_id=call_id)
+        entry = await self.turn.record(role, self.token(), call_id=call_id, usage=Usage(1, 1))
         self.note("recorded", text=entry.text)
 
     async def think(self):
@@ -104,7 +130,7 @@ class _Run:
 
     async def stream(self):
         for _ in range(3):
-            self.turn.emit("word ")
+            self.turn.emit("word ", kind=self.random.choice(["text", "reasoning"]))
             await asyncio.sleep(0.002)
 
     async def use_tool(self):
@@ -129,9 +155,22 @@ class _Run:
         if answer != [None]:
             self.note("was_answered", subject=subject, answer=answer)
 
-    async def call_host_tool(self):
-        with contextlib.suppress(Forbidden):
-            await self.turn.call("deploy", {"subject": self.token(), "covered": self.turn.permission == "auto"})
+    async def use_tool_if_approved(self, waiting=None):
+        turn, subject = self.turn, waiting.call_id if waiting else self.token()
+        if not waiting:
+            await self.record("tool_call", subject)
+        with self.between_steps():
+            approved = await turn.approve("shell", {"subject": subject}, call_id=subject)
+        if approved:
+            self.note("tool_ran", subject=subject)
+            if turn.permission != "auto":
+                self.note("was_answered", subject=subject, answer=True)
+        await self.record("tool_result", subject)
+
+    async def call_host_tool(self, waiting=None):
+        args = waiting.data if waiting else {"subject": self.token(), "covered": self.turn.permission == "auto"}
+        with self.between_steps(), contextlib.suppress(Forbidden):
+            await self.turn.call("deploy", args, call_id=waiting and waiting.call_id)
 
     async def follow_up(self):
         id = new_id()

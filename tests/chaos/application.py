@@ -6,7 +6,15 @@ import random
 from turnkeeper import Limits, Tool, ToolContext
 
 LEASE = 1.5
-LIMITS = Limits(call_timeout=2, abort_grace=0.1, offer_timeout=0.2, request_timeout=0.2, lease=LEASE, idle_unload=0.05)
+LIMITS = Limits(
+    call_timeout=2,
+    abort_grace=0.1,
+    offer_timeout=0.2,
+    request_timeout=0.2,
+    stall_timeout=0.5,
+    lease=LEASE,
+    idle_unload=0.05,
+)
 
 
 class Application:

@@ -7,7 +7,10 @@ from math import inf
 from operator import itemgetter
 from typing import Any
 
+from tests.chaos import past
 from tests.chaos.clients import DOOMED
+
+CLOCKS_DIFFER = 0.1
 
 
 @dataclass
@@ -53,6 +56,7 @@ class Audit:
                 call.ended, call.outcome, call.value = place, note.get("error", "returned"), note.get("value")
         self.errors = Counter(call.outcome or "killed" for call in calls.values() if not call.returned)
         self.halts = self.calls["stop"] + self.calls["abort"]
+        self.tries = Counter(call.id for call in self.calls["submit"])
         self.given = {note["id"]: note for note in self.notes["given"]}
         self.acknowledged = {call.id for call in self.returned("submit")}
         self.cancelled = {call.id for call in self.returned("cancel")}
@@ -79,6 +83,9 @@ class Audit:
             "wrong answers": self.wrong_answers(),
             "rival or repeated writes": self.wrong_writes(),
             "stale answers": self.stale_answers(),
+            "wrong histories": past.wrong_histories(self),
+            "wrong copies": past.wrong_copies(self),
+            "run early": self.early(),
             "wrong deletes": self.wrong_deletes(),
             "unreported results": self.unreported(),
             "stuck": self.unfinished(),
@@ -108,6 +115,13 @@ class Audit:
             "plans run": len(self.notes["plan_ran"]),
             "compactions": sum(turn.kind == "compact" for turn in turns),
             "sessions deleted": sum(call.returned for call in self.doomed_calls["delete"]),
+            "pasts changed": len(past.changes(self)),
+            "histories read": len(self.notes["read"]),
+            "forks and imports": len(self.returned("fork") + self.returned("import_transcript")),
+            "messages scheduled": sum("delay" in call.args for call in self.returned("submit")),
+            "turns resumed": len(self.resumed()),
+            "calls that waited": len(self.notes["waited"]),
+            "turns that stalled": sum(map(_stalled, turns)),
             "calls in doubt": self.errors["OutcomeUnknown"] + self.errors["killed"],
             "calls refused by the store": self.errors["StoreError"],
         }
@@ -118,7 +132,8 @@ class Audit:
         answered_again = {id for note in self.notes["started"] for id in note["inputs"]}
         for id in messages.keys() - self.given.keys() - answered_again:
             # Only a turn that was cut short can have taken a message without its agent seeing it.
-            if messages[id].state == "executed" and turns[messages[id].turn_id].status in ("completed", "failed"):
+            turn = messages[id].state == "executed" and turns[messages[id].turn_id]
+            if turn and turn.status in ("completed", "failed") and not _stalled(turn):
                 yield f"message {id} was executed, but no agent saw it"
         for id in self.cancelled & messages.keys():
             if messages[id].state != "cancelled":
@@ -139,15 +154,30 @@ class Audit:
                 yield f"the approved plan {id} got no turn"
 
     def replayed(self):
-        """Each start happens once, and none follows one that took input, unless that one asked for it."""
+        """Each start happens once, and none follows one that took input, unless it asked for that or allowed it."""
         started = self.notes["started"]
         starts = map(itemgetter("turn", "start"), started + self.doomed_notes["started"])
         yield from (f"start {n} of {turn}" for turn, n in _repeats(starts))
         final = {note["run"] for note in self.notes["took"]} - {note["run"] for note in self.notes["asked_to_retry"]}
-        for note in started:
-            turn = self.stored.turns.get(note["turn"])
-            if turn and note["run"] in final and turn.starts > note["start"]:
-                yield f"turn {note['turn']} was started again"
+        yield from (f"turn {note['turn']} was started again" for note in self.followed(final - self.between_steps()))
+
+    def between_steps(self):
+        """The resumable runs that ended in `take()`, or while a call waited for a person."""
+        return {note["run"] for note in _last_of_each_run(self.notes["resumable"]) if note["now"]}
+
+    def resumed(self):
+        return self.followed(self.between_steps() & {note["run"] for note in self.notes["took"]})
+
+    def followed(self, runs):
+        turns, started = self.stored.turns, (note for note in self.notes["started"] if note["run"] in runs)
+        return [note for note in started if note["turn"] in turns and turns[note["turn"]].starts > note["start"]]
+
+    def early(self):
+        for call in self.possible("submit"):
+            row = self.stored.messages.get(call.id)
+            waited = row.handed_off_at - row.accepted_at if row and row.handed_off_at and not row.promoted_by else inf
+            if waited + CLOCKS_DIFFER < call.args.get("delay", 0) and self.tries[call.id] == 1:
+                yield f"{call.id} ran before its time"
 
     def uncaused(self):
         """Everything in the store must come from a call that returned, or whose outcome is unknown."""
@@ -170,9 +200,8 @@ class Audit:
     def out_of_order(self):
         """Of two clicks, or of two plain submits, one that returned before the other began is delivered first."""
         messages = self.stored.messages
-        tries = Counter(call.id for call in self.calls["submit"])
-        submits = [call for call in self.returned("submit") if tries[call.id] == 1 and call.id in messages]
-        moved = {call.id for call in self.possible("move")}
+        submits = [call for call in self.returned("submit") if self.tries[call.id] == 1 and call.id in messages]
+        moved = {call.id for call in self.possible("move")} | {call.id for call in submits if "delay" in call.args}
         plain = [call for call in submits if not messages[call.id].promoted_by and call.id not in moved]
         clicks = self.returned("send_now") + [c for c in submits if c.args["when_busy"] in ("steer", "interrupt")]
         for calls in (plain, clicks):
@@ -265,6 +294,14 @@ class Audit:
         yield from (f"message {id}" for id, row in self.stored.messages.items() if row.finished_at is None)
         yield from (f"turn {id}" for id, turn in self.stored.turns.items() if turn.ended_at is None)
         yield from (f"request {id}" for id, row in self.stored.requests.items() if row.live)
+
+
+def _stalled(turn):
+    return "stall_timeout" in (turn.error or "")
+
+
+def _last_of_each_run(notes):
+    return {note["run"]: note for note in notes}.values()
 
 
 def _repeats(items):

@@ -1,5 +1,6 @@
 """Threads that click on whatever they last saw, and note each call before it is made and after."""
 
+import contextlib
 import random
 import threading
 import time
@@ -13,6 +14,9 @@ from turnkeeper.models.ids import new_id
 SESSIONS = [f"chat-{number}" for number in range(6)]
 DOOMED = "doomed"
 """One more session, which clients also delete."""
+COPIER = Principal("copier", "owner")
+"""Forks and imports are this user's, so that a prune takes them alone."""
+IMPORTED = [{"role": role, "text": f"imported {role}"} for role in ("user", "assistant")] * 2
 AUTHORS = [OWNER, OWNER, OWNER, Principal("ann", "approver", ceiling="accept_edits"), Principal("bot", paired=False)]
 
 
@@ -41,6 +45,10 @@ class Client:
             self.compact: 4,
             self.configure: 1,
             self.delete: 8,
+            self.schedule: 3,
+            self.change_the_past: 4,
+            self.copy: 2,
+            self.prune: 1,
         }
 
     def visit(self):
@@ -59,6 +67,40 @@ class Client:
         when_busy = self._random.choices(["queue", "steer", "collect", "interrupt", "reject"], [20, 6, 4, 1, 1])[0]
         if isinstance(self._call("submit", author_of(id), draft=id, id=id, when_busy=when_busy), OutcomeUnknown):
             self._call("submit", author_of(id), draft=id, id=id, when_busy=when_busy)
+
+    def schedule(self):
+        id, seconds = new_id(), self._random.uniform(0, 0.3)
+        later = {"when_busy": "queue", "delay": seconds}
+        quiet = {"when_busy": "collect", "debounce": seconds / 5 + 0.001}
+        self._call("submit", author_of(id), draft=id, id=id, **self._random.choice([later, later, quiet]))
+
+    def change_the_past(self):
+        if not (said := [entry for entry in self.view.entries if entry.role == "user"][-3:]):
+            return
+        if self._random.random() < 0.7:  # a session is seldom idle by itself
+            self._call("abort", queue="clear")
+            self._sleep(0.02)
+        entry, id = self._random.choice(said), new_id()
+        match self._random.choice(["rewind", "regenerate", "replace"]):
+            case "rewind":
+                self._call("rewind", entry_id=entry.id)
+            case "regenerate":
+                self._call("regenerate", turn_id=entry.turn_id)
+            case "replace":
+                self._call("submit", draft=id, id=id, when_busy="queue", replacing=entry.id)
+
+    def copy(self):
+        source, copy = self.session, f"copy-{new_id()}"
+        if source != DOOMED and self.view.entries and self._random.random() < 0.7:
+            self._call("fork", Principal(COPIER.id), new_id=copy, before=self._random.choice(self.view.entries).id)
+        else:
+            self.session = copy
+            self._call("import_transcript", COPIER, entries=IMPORTED)
+            self.session = source
+
+    def prune(self):
+        with contextlib.suppress(TurnkeeperError), noted_call(self._note, "prune", None, {}):
+            self._host.prune(user=COPIER.id)
 
     def submit_again(self):
         ids = [entry.id for entry in self.view.entries[-10:] if entry.message]
@@ -106,6 +148,7 @@ class Client:
     def configure(self):
         permission = self._random.choice(["ask", "ask", "accept_edits", "auto"])
         self._call("configure", permission=permission, mode=self._random.choice(["default", "goal", "goal", "plan"]))
+        self._call("configure", title=new_id())
 
     def delete(self):
         """Returns the error, if there is one."""

@@ -31,7 +31,8 @@ def wait_for_rest(store, until=eventually):
         hold = row.shown_hold()
         waits = hold and hold.reason in WAITS_FOR_A_PERSON and not row.running
         has_work = row.queue_length or row.turns_opened > row.turns_ended or row.blocked
-        return row.turns_reported == row.turns_ended and (waits or not has_work)
+        midway = row.scheduled or row.filling or row.erasing
+        return row.turns_reported == row.turns_ended and not midway and (waits or not has_work)
 
     with reading(store) as connection:
         try:
@@ -61,6 +62,8 @@ class Stored:
     requests: dict
     transcripts: dict
     faults: list
+    copies: dict
+    """The transcripts of the forks and imports that are left."""
     survivors: set
     """The messages of the session that gets deleted, which is otherwise left out."""
 
@@ -68,7 +71,9 @@ class Stored:
     def read(cls, store):
         with reading(store) as connection, Inspector(store) as inspector:
             tables = [rows(connection, kind) for kind in (MessageRow, TurnRow, RequestRow)]
-            lasting = [{row.id: row for row in table if row.session_id != DOOMED} for table in tables]
+            lasting = [{row.id: row for row in table if row.session_id in SESSIONS} for table in tables]
             survivors = {row.id for row in tables[0] if row.session_id == DOOMED}
             transcripts = {session: inspector.transcript(session, limit=10**9, superseded=True) for session in SESSIONS}
-            return cls(*lasting, transcripts, inspector.check(), survivors)
+            others = {row.id for row in rows(connection, SessionRow)} - {*SESSIONS, DOOMED}
+            copies = {session: inspector.transcript(session, limit=10**9) for session in others}
+            return cls(*lasting, transcripts, inspector.check(), copies, survivors)
