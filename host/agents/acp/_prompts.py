@@ -9,6 +9,7 @@ from urllib.parse import quote
 from acp import schema
 from msgspec.structs import replace
 
+from turnkeeper.agents.acp._recap import Recap
 from turnkeeper.agents.acp._session import AgentSession
 from turnkeeper.agents.toolkit import wording
 from turnkeeper.agents.toolkit.history import History, Marks
@@ -19,13 +20,6 @@ from turnkeeper.runtime.turn import Turn
 
 Block = dict[str, Any]
 
-RECAP_CHARACTERS = 100_000
-TOOL_CHARACTERS = 2_000
-
-RECAP = (
-    "This conversation began elsewhere. Its record follows, as background: do not act on it again. "
-    "An entry marked partial was cut short."
-)
 AGAIN = "Your work on the following was cut short, and part of it may be done. Check what is left, and finish it."
 STATE_PLAN = "You may only read until a plan is approved. Use no more tools, and give your whole plan as your reply."
 BLANK = "[An empty message]"
@@ -63,20 +57,20 @@ class Prompter:
         self._authors = summarized.authors
         self._labels = {entry.id: self._authors.label(entry.message.principal.id) for entry in history if entry.message}
 
-    async def opening(self, recap_size: int | None) -> list[Block]:
-        """The first prompt. It begins with a recap of about `recap_size` characters, unless that is `None`."""
+    async def opening(self, recap: Recap | None) -> list[Block]:
+        """The first prompt. `recap` is for a session that does not know the conversation."""
         turn, prompt = self._turn, []
-        if recap_size is not None:
-            prompt += recap([self._signed(entry) for entry in self._background], recap_size)
-            self.recapped = bool(prompt)
+        if recap and (record := recap.of([self._signed(entry) for entry in self._background])):
+            prompt.append(text(record))
+            self.recapped = True
         if turn.kind == "compact":
             prompt.append(text(wording.SUMMARIZE))
-        elif self._worked or (self._again and recap_size is None):
+        elif self._worked or (self._again and recap is None):
             prompt.append(text(AGAIN))
         if turn.plan:
             prompt += [text(wording.APPROVED), text(turn.plan)]
         fresh = await self._take()
-        return prompt + self._blocks([*self._again, *fresh])
+        return prompt + self._blocks([*self._again, *fresh], attach=recap is None or recap.attachments)
 
     async def steering(self) -> list[Block]:
         return self._blocks(await self._take())
@@ -91,35 +85,20 @@ class Prompter:
             self._session.last_message_id = inputs[-1].id
         return fresh
 
-    def _blocks(self, messages: Sequence[Message]) -> list[Block]:
+    def _blocks(self, messages: Sequence[Message], *, attach: bool = True) -> list[Block]:
         found = []
         for message in messages:
             if label := self._labels.get(message.id):
                 found.append(text(f"{label}\n"))
             said = [text(message.text)] if message.text.strip() else []
-            said += [_attached(attachment, self._accepted) for attachment in message.draft.attachments]
+            for attachment in message.draft.attachments:
+                said.append(_attached(attachment, self._accepted) if attach else text(wording.mention(attachment)))
             found += said or [text(BLANK)]
         return found
 
     def _signed(self, entry: Entry) -> Entry:
         label = self._labels.get(entry.id)
         return replace(entry, text=f"{label}\n{entry.text}") if label else entry
-
-
-def recap(history: Sequence[Entry], size: int = RECAP_CHARACTERS) -> list[Block]:
-    """The newest of `history` as text, for a session of the agent that has not seen it."""
-    lines: list[str] = []
-    room = size
-    for entry in reversed(history):
-        if room <= 0:
-            lines.append("[earlier entries are left out]")
-            if history[0].role == "summary":
-                lines.append(wording.as_line(history[0], max(size // 2, TOOL_CHARACTERS)))
-            break
-        if line := wording.as_line(entry, TOOL_CHARACTERS if entry.call_id else size // 2):
-            lines.append(line)
-            room -= len(line)
-    return [text("\n".join([RECAP, *reversed(lines), "[end of the record]\n\n"]))] if lines else []
 
 
 def _attached(attachment: Attachment, accepted: schema.PromptCapabilities) -> Block:

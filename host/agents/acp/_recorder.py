@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from turnkeeper.agents.acp._session import AgentSession
 from turnkeeper.agents.acp._tools import ToolCall, ToolReport, as_name
 from turnkeeper.agents.toolkit import mending
+from turnkeeper.agents.toolkit.history import Marks
 from turnkeeper.models.errors import TooLarge
 from turnkeeper.models.parts import PartKey, PartKind
 from turnkeeper.models.records import NO_USAGE, UNKNOWN_RESULT, Entry, Usage
@@ -63,9 +64,12 @@ class Recorder:
         if self._text:
             await self._record_reply(self.pop_text(), partial=partial)
 
-    async def finish(self, *, partial: bool = False, always: bool = False) -> None:
-        """Record the end of the reply. It may be empty, so that the usage has an entry to be on."""
-        if (text := self.pop_text()) or always or self._usage != NO_USAGE:
+    async def finish(self, *, partial: bool = False, always: bool = False, notice: str = "") -> None:
+        """Record the end of the reply, after `notice`. It may be empty, so that the usage has an entry to be on."""
+        text = self.pop_text()
+        if notice:
+            await self._turn.record("assistant", notice, data=Marks(output=True).data())
+        if text or always or notice or self._usage != NO_USAGE:
             await self._record_reply(text, partial=partial)
 
     async def fail(self, error: str) -> None:

@@ -14,7 +14,8 @@ from turnkeeper.agents.acp._failures import as_provider_error
 from turnkeeper.agents.acp._link import Link, link_to_follow
 from turnkeeper.agents.acp._options import Options
 from turnkeeper.agents.acp._process import SupervisedAgent
-from turnkeeper.agents.acp._prompts import RECAP_CHARACTERS, Block, Prompter
+from turnkeeper.agents.acp._prompts import Block, Prompter
+from turnkeeper.agents.acp._recap import Recap
 from turnkeeper.agents.acp._recorder import Recorder
 from turnkeeper.agents.acp._session import AgentSession
 from turnkeeper.agents.toolkit import classify
@@ -25,12 +26,12 @@ from turnkeeper.models.log import log_failure
 from turnkeeper.models.records import Entry
 from turnkeeper.runtime.turn import Turn
 
-# How much of the transcript each session that is tried is told.
-RECAP_SIZES = (RECAP_CHARACTERS, RECAP_CHARACTERS // 10, 0)
-
 
 class Poisoned(Exception):
     """The model refuses what the agent's session holds. ACP cannot mend a session, so a new one takes over."""
+
+    def __init__(self, recap: Recap) -> None:
+        self.recap = recap
 
 
 class Run:
@@ -40,9 +41,10 @@ class Run:
         self._options = options
         self._cwd = turn.launch.project or options.cwd
         self._history: list[Entry] = []
-        self._recap_sizes = list(RECAP_SIZES)
-        """Those that no session of this run has been given yet."""
-        self._replaced = False
+        self._recap: Recap | None = None
+        """What the present session was told, if it was new."""
+        self._replacement: Recap | None = None
+        """What a new session is to be told, once the model has refused one."""
 
     async def run(self) -> None:
         turn, unsent = self._turn, self._agent.unsent
@@ -51,15 +53,16 @@ class Run:
             unsent.append(turn.id)
         while True:
             self._history = await turn.history()
-            link = None if self._replaced else link_to_follow(turn, self._history, self._cwd, unsent)
+            link = None if self._replacement else link_to_follow(turn, self._history, self._cwd, unsent)
             async with AsyncExitStack() as claim:
                 async with _unless_stopped(turn):
                     client, session = await self._prepare(link, claim)
                 with suppress(ValueError):
                     unsent.remove(turn.id)
-                with suppress(Poisoned):
+                try:
                     return await self._converse(client, session)
-            self._replaced = True
+                except Poisoned as poisoned:
+                    self._replacement = poisoned.recap
 
     async def _prepare(self, link: Link | None, claim: AsyncExitStack) -> tuple[AgentClient, AgentSession]:
         """Do all that can be done before `take`, so that a failure here costs no message."""
@@ -92,7 +95,8 @@ class Run:
         recorder = Recorder(turn, session, self._history, self._options.secrets)
         turn.steerable = client.steers
         session.turn_ids.add(turn.id)
-        prompt = await prompter.opening(self._recap_sizes.pop(0) if session.blank else None)
+        self._recap = (self._replacement or Recap()) if session.blank else None
+        prompt = await prompter.opening(self._recap)
         if turn.kind == "compact" and not self._history:
             return
 
@@ -104,8 +108,8 @@ class Run:
         session.blank = False
         try:
             last = await exchange(prompt)
-            if last.ending == "max_tokens" and not recorder.heard and self._can_shorten(prompter):
-                raise Poisoned  # that is how Gemini says that the window is full
+            if last.ending == "max_tokens" and not recorder.heard and (shorter := self._shorter(prompter)):
+                raise Poisoned(shorter)  # that is how Gemini says that the window is full
             if planning(turn) and not last.approvals.plan and (last.ending == "denied" or last.approvals.plan == ""):
                 await recorder.record_text()
                 last = await exchange([prompts.text(prompts.STATE_PLAN)])
@@ -125,7 +129,7 @@ class Run:
 
     async def _reply(self, last: Exchange, recorder: Recorder) -> None:
         cut = last.ending in ("max_tokens", "refusal")
-        await recorder.finish(partial=cut, always=cut)
+        await recorder.finish(partial=cut, always=cut, notice=self._replacement.notice() if self._replacement else "")
         plan = last.approvals.plan or (recorder.reply if last.ending == "end_turn" else "")
         if planning(self._turn) and plan.strip():
             await self._turn.propose(recorder.safe(plan))
@@ -148,20 +152,30 @@ class Run:
         if error.code == AUTH_REQUIRED and self._turn.starts == 1 and await client.log_in():
             return RetryLater(0, "the ACP agent had to log in first")
         await recorder.fail(str(shown))
+        # An error that tells nothing is blamed on the session once it has ended two turns in a row.
+        suspect = cause.status_code is None and prompter.follows_a_failure and not recorder.called_tools
         if failure.kind == "overflow":
-            poisoned = self._can_shorten(prompter)
+            recap = self._shorter(prompter)
+        elif failure.kind != "fatal":
+            recap = self._safer(prompter)
         else:
-            # An error that tells nothing is blamed on the session once it has ended two turns in a row.
-            suspect = cause.status_code is None and prompter.follows_a_failure and not recorder.called_tools
-            poisoned = (failure.kind != "fatal" or suspect) and prompter.has_past and not self._replaced
-        if not (poisoned and self._recap_sizes):
+            recap = Recap() if suspect and self._recap is None else None
+        if recap is None:
             return shown
         log_failure("the model refused a session of the ACP agent, so a new one is given the transcript", shown)
         await recorder.abandon_calls()
-        return Poisoned()
+        return Poisoned(recap)
 
-    def _can_shorten(self, prompter: Prompter) -> bool:
-        return prompter.has_past and bool(self._recap_sizes)
+    def _shorter(self, prompter: Prompter) -> Recap | None:
+        if not prompter.has_past:
+            return None
+        return self._recap.shorter() if self._recap else Recap()
+
+    def _safer(self, prompter: Prompter) -> Recap | None:
+        attached = any(message.draft.attachments for message in self._turn.inputs)
+        if not (prompter.has_past or attached):
+            return None
+        return self._recap.safer(attached) if self._recap else Recap()
 
 
 @asynccontextmanager

@@ -3,6 +3,7 @@
 It keeps its sessions in FOLDER and logs each call there. A prompt whose last block is a JSON list is
 a script, with the steps of `Run`; any other is echoed. A file named `hold-X` keeps it at the gate X.
 JSON in the file `offer` replaces its modes and options, in `logins` its ways to log in, and in `reply` the echo.
+`refused` maps text that its model will not take to the error for it.
 """
 
 import asyncio
@@ -220,6 +221,9 @@ class Agent:
         last = texts[-1] if texts else ""
         self.save(session_id, stored | {"said": [*stored["said"], last]})
         log("prompt", session=session_id, texts=texts, blocks=prompt, **stored)
+        for word, error in (given("refused") or {}).items():
+            if word in json.dumps([stored["said"], prompt]):
+                raise RequestError(400, error)
         if error := given(f"poison-{session_id}"):
             await Run(self.connection, session_id).fail(*error)
         run = self.runs[session_id] = Run(self.connection, session_id)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.host.agents.acp.driver import run, script
 from tests.support.waiting import PATIENCE, eventually
-from turnkeeper import RestartPolicy, Unavailable
+from turnkeeper import Attachment, Draft, RestartPolicy, Unavailable
 
 CODEX_FAILS = [
     "update",
@@ -63,6 +63,28 @@ def test_a_session_that_the_model_no_longer_accepts_is_replaced(acp, open_host):
         assert "echo: kept" in acp.prompts()[-1][0]
         run(chat, "more")
         assert acp.prompts()[-1] == ["more"]
+
+
+def test_what_the_model_refuses_is_left_out_and_the_transcript_says_so(acp, open_host):
+    host = open_host(acp.agent("media"))
+    chat = host.session("chat")
+    acp.give("refused", {"flagged": "The content was flagged", "iVBORw": "Could not process image"})
+    run(chat, "kept")
+    assert run(chat, "flagged").turn.status == "failed"
+    notice, reply = run(chat, "next").texts
+    assert ("unanswered messages" in notice, reply, "echo: kept" in acp.prompts()[-1][0]) == (True, "echo: next", True)
+
+    chat = host.session("pictures")
+    notice, reply = run(chat, Draft("Look", [Attachment("data:image/png;base64,iVBORw==", "dot.png")])).texts
+    assert ("all attachments" in notice, "dot.png" in reply) == (True, True)
+
+
+def test_a_history_that_is_too_long_shrinks_until_it_fits(acp, chat):
+    entries = ["the goal", "the middle", *(["x" * 1000] * 20)]
+    chat.import_transcript([{"role": "user", "text": text} for text in entries])
+    acp.give("refused", {"the middle": "Prompt is too long"})
+    notice, reply = run(chat, "next").texts
+    assert ("older entries" in notice, reply, "the goal" in acp.prompts()[-1][0]) == (True, "echo: next", True)
 
 
 def test_a_summary_that_is_of_no_use_replaces_nothing(acp, chat):

@@ -2,9 +2,7 @@ import pytest
 
 from tests.host.agents.acp.driver import entries, run, script
 from tests.support.waiting import PATIENCE
-from turnkeeper import Entry
 from turnkeeper.agents.acp import _client
-from turnkeeper.agents.acp._prompts import RECAP_CHARACTERS, recap
 from turnkeeper.testing import ScriptedAgent
 
 
@@ -129,8 +127,10 @@ def test_compaction_moves_on_to_a_session_that_knows_only_the_summary(acp, chat)
     assert "a long story" not in after["texts"][0]
 
 
-def test_a_long_transcript_is_cut_to_its_summary_and_its_end():
-    history = [Entry("s", "summary", "the gist"), *(Entry("e", "assistant", f"{n:01000}") for n in range(1000))]
-    (block,) = recap(history)
-    assert len(block["text"]) < 1.1 * RECAP_CHARACTERS
-    assert block["text"].index("the gist") < block["text"].index("left out") < block["text"].index(history[-1].text)
+def test_a_long_transcript_is_cut_to_its_start_and_its_end(acp, chat):
+    replies = [{"role": "assistant", "text": f"{number:01000}"} for number in range(200)]
+    chat.import_transcript([{"role": "user", "text": "the goal"}, *replies])
+    run(chat, "next")
+    record = acp.prompts()[0][0]
+    assert len(record) < 110_000
+    assert record.index("the goal") < record.index("left out") < record.index(replies[-1]["text"])
