@@ -1,7 +1,8 @@
 """Walks a Pydantic AI run node by node, with the toolkit before each request and after each response and result."""
 
+from asyncio import CancelledError
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -145,8 +146,13 @@ class TurnRun:
         if self._adapted.stream and can_stream(self._model):
             async with node.stream(run.ctx) as events:
                 call_ids: dict[int, str] = {}
-                async for event in events:
-                    await self._observe(event, call_ids)
+                try:
+                    async for event in events:
+                        await self._observe(event, call_ids)
+                except CancelledError:
+                    with suppress(Exception):  # or the connection may stay open, and the provider go on writing
+                        await events.cancel()
+                    raise
         following = await run.next(node)
         *earlier, response = run.all_messages()
         if not isinstance(response, ModelResponse):
