@@ -10,6 +10,7 @@ from turnkeeper._engine.waiting import Caller
 from turnkeeper.events import AsyncEvents, HostEvents
 from turnkeeper.models.checks import check_id, check_seconds, check_type
 from turnkeeper.models.errors import MAX_SECONDS, InvalidArgument
+from turnkeeper.models.messages.commands import Guard
 from turnkeeper.models.records import OWNER, HostStatus, Principal, SessionInfo, SessionOrder
 from turnkeeper.models.snapshot import PAGE
 from turnkeeper.session import AsyncSession, needs
@@ -95,13 +96,23 @@ class Front:
         self._engine.check_open()
         return HostEvents(self._engine, self._caller, heartbeat)
 
-    def _handle(self, session_id: str | None, principal: Principal) -> "Front | AsyncSession":
-        return self if session_id is None else self.session(session_id, principal)
+    def _handle(self, session_id: str | None, principal: Principal, guard: Guard | None) -> "Front | AsyncSession":
+        return self if session_id is None else self._guarded(session_id, principal, guard)
+
+    def _guarded(self, session_id: str, principal: Principal, guard: Guard | None) -> AsyncSession:
+        session = self.session(session_id, principal)
+        session._guard = guard
+        return session
 
     def _events(
-        self, session_id: str | None, principal: Principal, after: str | None, heartbeat: float | None
+        self,
+        session_id: str | None,
+        principal: Principal,
+        guard: Guard | None,
+        after: str | None,
+        heartbeat: float | None,
     ) -> AsyncEvents:
         """A host's events cannot be resumed, so with any `after` they begin with a snapshot."""
         if session_id is None:
             return HostEvents(self._engine, self._caller, heartbeat, afresh=after is not None)
-        return self.session(session_id, principal).events(after, heartbeat)
+        return self._guarded(session_id, principal, guard).events(after, heartbeat)

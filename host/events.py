@@ -125,7 +125,7 @@ class SessionEvents(_FeedEvents):
     def __init__(self, engine: Backend, caller: Caller, heartbeat: float | None, session_id: str, watch: Watch) -> None:
         super().__init__(engine, caller, heartbeat)
         self._session_id = session_id
-        self._principal = watch.principal
+        self._watch_afresh = Watch(watch.principal, guard=watch.guard)
         # Asked for now, so that nothing is missed between this call and the first read.
         first: Future[View | Exception] = Future()
         self._first: Future[View | Exception] | None = first
@@ -146,7 +146,7 @@ class SessionEvents(_FeedEvents):
                 self._first = None
                 raise
         else:
-            view = await self._caller.ask(self._session_id, Watch(self._principal))
+            view = await self._caller.ask(self._session_id, self._watch_afresh)
         if view.snapshot:
             self._ready.append((view.event, view.snapshot.cursor))
         self._first = None

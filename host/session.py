@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, Literal, TypeVar, cast
 
 from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
 from turnkeeper._engine import transfer
 from turnkeeper._engine.backend import Backend
@@ -75,6 +76,7 @@ class AsyncSession:
     """
 
     _traceparent: str | None = None  # of the span that a client has made for its submit
+    _guard: commands.Guard | None = None  # whose session the web has found it to be
 
     def __init__(self, engine: Backend, caller: Caller, id: str, principal: Principal) -> None:
         check_principal(principal)
@@ -359,7 +361,8 @@ class AsyncSession:
         """
         if after is not None:
             check_type("after", after, str)
-        return SessionEvents(self._engine, self._caller, heartbeat, self.id, commands.Watch(self.principal, after))
+        watch = commands.Watch(self.principal, after, guard=self._guard)
+        return SessionEvents(self._engine, self._caller, heartbeat, self.id, watch)
 
     @needs("approver")
     async def answer(
@@ -461,7 +464,7 @@ class AsyncSession:
         self._engine.check_open()
         authorize(self.principal, commands.Fill.needs)
         new_id, before = check_id("new_id", new_id), _entry_id("before", before)
-        return await transfer.fork(self._caller, self.id, new_id, before, self.principal)
+        return await transfer.fork(self._caller, self.id, new_id, before, self.principal, self._guard)
 
     @needs("viewer")
     async def export(self) -> dict[str, Any]:
@@ -502,6 +505,8 @@ class AsyncSession:
 
     def _ask(self, command: Command[T], timeout: float | None = None) -> Coroutine[Any, Any, T]:
         self._engine.check_open(to_write=getattr(command, "needs", "viewer") != "viewer")
+        if self._guard and isinstance(command, commands.CallerCommand):
+            command = replace(command, guard=self._guard)
         return self._caller.ask(None if isinstance(command, operations.Query) else self.id, command, timeout)
 
 

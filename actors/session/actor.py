@@ -209,6 +209,8 @@ class SessionActor(Actor[SessionMail]):
     def _abort_at_once(self, call: Call, command: StopTurn) -> None:
         """The agent is cancelled without waiting for the store, which may be slow or away."""
         turn = self._state.running() if self._state and not self._env.client else None
+        if self._state and command.guard and not command.guard.admits(self._state.session):
+            return
         if turn and command.turn_id in (None, turn.id) and has_role(command.principal, command.needs):
             call.cancelled_agent = True
             self._delivery.tell(AbortRun(turn.run))

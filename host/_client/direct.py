@@ -82,12 +82,12 @@ class DirectLink:
         elif spec.name == "status" and self._system.board.reaches_the_store():
             with suppress(Unavailable):  # which is then one of its problems
                 self._follow(await caller.read(ReadHosts()))
-        handle = Front(self, caller, self._listing)._handle(target.session, target.principal)
+        handle = Front(self, caller, self._listing)._handle(target.session, target.principal, target.guard)
         return await spec.invoke(handle, arguments)
 
     def events(self, waiter: Waiter, target: Target, after: str | None, heartbeat: float | None) -> AsyncEvents:
         front = Front(self, Caller(self._system, waiter))
-        return front._events(target.session, target.principal, after, heartbeat)
+        return front._events(target.session, target.principal, target.guard, after, heartbeat)
 
     def _follow(self, hosts: Hosts) -> None:
         with self._lock:

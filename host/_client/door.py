@@ -191,7 +191,8 @@ class _Guest(Wire):
         spec, target = CALLS.get(call.name), call.target
         if spec is None or (target.session is None) != (call.name in HOST_CALLS):
             raise Unsupported(f"the host has no call {call.name[:80]!r}; use its release of Turnkeeper")
-        arguments, handle = spec.decode(call.arguments), self._front._handle(target.session, target.principal)
+        arguments = spec.decode(call.arguments)
+        handle = self._front._handle(target.session, target.principal, target.guard)
         if call.name == "prune":
             arguments["progress"] = lambda info: self.notify("progress", Progress(call.key, info))
         if not isinstance(handle, Front):
@@ -203,7 +204,8 @@ class _Guest(Wire):
 
     def _subscribe(self, wish: Subscribe, _: object) -> None:
         try:
-            stream = self._front._events(wish.target.session, wish.target.principal, wish.after, wish.heartbeat)
+            target = wish.target
+            stream = self._front._events(target.session, target.principal, target.guard, wish.after, wish.heartbeat)
             self._streams[wish.key] = stream
         except TurnkeeperError as error:
             self._streams[wish.key] = error

@@ -47,7 +47,11 @@ class ClientSession(AsyncSession):
     def __init__(self, route: "Route", waiter: Waiter, id: str, principal: Principal) -> None:
         check_principal(principal)
         self.id, self.principal = check_id("the session's id", id), principal
-        self._route, self._waiter, self._target = route, waiter, Target(self.id, principal)
+        self._route, self._waiter = route, waiter
+
+    @property
+    def _target(self) -> Target:
+        return Target(self.id, self.principal, self._guard)
 
     def events(self, after: str | None = None, heartbeat: float | None = None) -> AsyncEvents:
         if after is not None:

@@ -99,7 +99,9 @@ class RemoteLink(Wire):
             return await self._send(waiter, target, spec, arguments, None)
         stand_in = _StandIn(self._clocks, lambda command: self._send(waiter, target, spec, arguments, command))
         try:
-            handle = Front(cast(Any, self), cast(Caller, stand_in))._handle(target.session, target.principal)
+            handle = Front(cast(Any, self), cast(Caller, stand_in))._handle(
+                target.session, target.principal, target.guard
+            )
             return await spec.invoke(handle, arguments)
         except _Sent as sent:
             return sent.args[0]

@@ -22,6 +22,7 @@ from msgspec import Raw, Struct
 from turnkeeper._calls import SESSION_CALLS, calls_of
 from turnkeeper._front import Front
 from turnkeeper.models.errors import TurnkeeperError
+from turnkeeper.models.messages.commands import Guard
 from turnkeeper.models.records import OWNER, Principal, SessionInfo
 from turnkeeper.runtime.rpc.connection import Handler, RpcConnection
 
@@ -39,6 +40,7 @@ class Target(Struct, frozen=True):
 
     session: str | None = None
     principal: Principal = OWNER
+    guard: Guard | None = None
 
 
 class Invoke(Struct):

@@ -16,7 +16,7 @@ from turnkeeper.models.ids import new_id
 from turnkeeper.models.imports import Imported, ImportedEntries
 from turnkeeper.models.messages import T
 from turnkeeper.models.messages import operations as ops
-from turnkeeper.models.messages.commands import AbandonFill, Fill, Prune
+from turnkeeper.models.messages.commands import AbandonFill, Fill, Guard, Prune
 from turnkeeper.models.records import OWNER, Entry, Principal, SessionInfo, Settings
 from turnkeeper.models.rows import DraftRow, MessageRow, RequestRow, SessionRow, TurnRow, moment
 from turnkeeper.models.rules import State, views
@@ -68,8 +68,12 @@ def _proofs(row: MessageRow) -> dict[str, Any]:
     return proofs | {"promoted_by": row.promoted_by and row.promoted_by.id, "steering": row.steering}
 
 
-async def fork(caller: Caller, source_id: str, target_id: str, before: str | None, by: Principal) -> SessionInfo:
+async def fork(
+    caller: Caller, source_id: str, target_id: str, before: str | None, by: Principal, guard: Guard | None
+) -> SessionInfo:
     source = await caller.read(ops.FindSession(source_id)) or SessionRow(source_id, "")
+    if guard:
+        guard.check(source)
     last = source.entry_count
     if before is not None:
         place = await caller.read(ops.FindPlace(source_id, before))

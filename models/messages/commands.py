@@ -3,6 +3,7 @@
 from hashlib import blake2b
 from typing import Any, ClassVar, Literal
 
+from turnkeeper.models.errors import NotFound
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.imports import Imported
 from turnkeeper.models.json_values import encode
@@ -13,6 +14,7 @@ from turnkeeper.models.records import (
     Permission,
     Principal,
     QueueAction,
+    Record,
     Request,
     Result,
     Role,
@@ -25,7 +27,24 @@ from turnkeeper.models.rows import SessionRow, TurnRow
 Direction = Literal["up", "down"]
 
 
-class CallerCommand(Command[T], frozen=True):
+class Guard(Record, frozen=True):
+    """Confines a command to a session that is this user's, or is not stored yet."""
+
+    user: str | None
+
+    def admits(self, session: SessionRow) -> bool:
+        return session.created_at is None or session.user == self.user
+
+    def check(self, session: SessionRow) -> None:
+        if not self.admits(session):
+            raise NotFound(f"there is no session {session.id!r}")
+
+
+class _Guarded(Command[T], frozen=True, kw_only=True):
+    guard: Guard | None = None
+
+
+class CallerCommand(_Guarded[T], frozen=True):
     """A command from a principal, who must have the role that it `needs`."""
 
     needs: ClassVar[Role] = "controller"

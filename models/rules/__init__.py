@@ -93,6 +93,8 @@ def decide(decision: Decision, command: object) -> Decision:
     """
     if isinstance(command, commands.CallerCommand):
         authorize(command.principal, command.needs)
+        if command.guard:
+            command.guard.check(decision.session)
     if decision.state.orphaned:
         settlement.recover(decision)
     elif decision.env.client and _only_looks(decision, command):

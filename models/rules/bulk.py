@@ -30,6 +30,8 @@ def refuse_meanwhile(decision: Decision, command: object) -> None:
 
 
 def delete(decision: Decision, command: Delete) -> Pending | None:
+    if command.guard and decision.session.created_at is None:
+        return None  # a fork that is still being made may be anybody's
     if decision.session.version:
         _begin_erasing(decision, keep=False)
         erase(decision, Erase())

@@ -80,7 +80,8 @@ def compact(decision: Decision, command: Compact) -> Later[TurnInfo]:
 def claim(decision: Decision, command: Any) -> None:
     """A session that is nobody's becomes the first person's to write to it."""
     id, session = command.principal.id, decision.session
-    if id in (OWNER.id, "extension") or session.hidden or decision.erase:
+    is_a_person = id not in (OWNER.id, "extension") or (command.guard and command.guard.user == id)
+    if not is_a_person or session.hidden or decision.erase:
         return
     if decision.has_written and not (isinstance(command, Configure) and "user" in command.changes):
         session.user = id

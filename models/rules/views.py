@@ -48,6 +48,9 @@ def changed_rows(before: State, loaded: Loaded) -> list[Row]:
 
 def events(before: State, after: State, rows: list[Row]) -> Iterator[tuple[EventKind, object]]:
     """The events that take the snapshot of `before` to that of `after`, given the rows written between."""
+    # First, so that whoever watches for one user can leave before anything of another's comes.
+    if changes_hands := after.session.user != before.session.user:
+        yield "settings", after.session.public_settings()
     drafts: dict[str, Draft] = before.drafts | {row.id: row.draft for row in rows if isinstance(row, DraftRow)}
     messages: dict[str, Message] = {row.id: row.message(drafts[row.id]) for row in rows if isinstance(row, MessageRow)}
     for id, message in messages.items():
@@ -74,5 +77,5 @@ def events(before: State, after: State, rows: list[Row]) -> Iterator[tuple[Event
             yield "turn", info
     if (hold := after.session.shown_hold()) != before.session.shown_hold():
         yield "hold", hold
-    if (after.session.settings, after.session.user) != (before.session.settings, before.session.user):
+    if after.session.settings != before.session.settings and not changes_hands:
         yield "settings", after.session.public_settings()
