@@ -94,13 +94,13 @@ class Door:
             self._listener.close()
 
     def _listen(self) -> None:
-        """Also after somebody has removed the socket, but never beside a file that has taken the store's place."""
+        """Also after somebody has removed the address, but never beside a file that has taken the store's place."""
         try:
             if os.path.samestat(os.stat(self._store_path), self._store):
                 old, self._listener = self._listener, Listener(self._store_path)
                 self._note(None)
                 if old:
-                    old.socket.close()
+                    old.close()
         except OSError as error:
             self._note(error)
 

@@ -41,7 +41,7 @@ LOOK_EVERY = 0.1
 TRY_AGAIN_AFTER = 0.02
 GREETING = 1.0
 NO_HOST = "no host has the store open, so no turn runs until one does"
-UNREACHABLE = "a host has the store open, but does not answer on the socket beside it; see that host's status()"
+UNREACHABLE = "a host has the store open, but does not answer on its socket; see that host's status()"
 
 
 class Route:
@@ -209,7 +209,7 @@ class Route:
             if os.geteuid() not in (0, os.stat(path).st_uid):
                 raise self._forbidden()
             if not socket_file.peer_owns(connection, path):
-                raise Forbidden(f"the socket beside {self._location.name!r} is not served by the file's owner")
+                raise Forbidden(f"the socket of {self._location.name!r} is not served by the file's owner")
             remote.greet(GREETING)
         except BaseException as error:
             remote.close()

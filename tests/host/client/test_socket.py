@@ -24,11 +24,27 @@ def store(tmp_path):
     return str(tmp_path / "agent.db")
 
 
-def test_the_socket_is_private_and_goes_with_its_host(open_host, agent, store):
+def address_of(store):
+    status, token = os.stat(store), Path(f"{store}-address").read_text()
+    return ("\0" if sys.platform == "linux" else "/tmp/") + f"turnkeeper-{status.st_dev:x}-{status.st_ino:x}-{token}"
+
+
+def test_the_address_is_private_and_goes_with_its_host(open_host, agent, store):
     with open_host(agent):
-        mode = os.lstat(f"{store}.sock").st_mode
-        assert (stat.S_ISSOCK(mode), stat.S_IMODE(mode)) == (True, 0o600)
-    assert not os.path.lexists(f"{store}.sock")
+        assert stat.S_IMODE(os.lstat(f"{store}-address").st_mode) == 0o600
+    assert not os.path.lexists(f"{store}-address")
+
+
+def test_a_live_hosts_folder_can_be_copied_and_the_copy_does_not_lead_to_that_host(tmp_path, agent):
+    (folder := tmp_path / "live").mkdir()
+    with Host(folder / "agent.db", agent) as host:
+        host.session("chat").pause()
+        copy = shutil.copytree(folder, tmp_path / "copy")
+        with Host(copy / "agent.db", agent) as other:
+            shutil.copy(folder / "agent.db-address", copy)
+            with Client(copy / "agent.db") as client:
+                submit(client.session("chat"), "A")
+            assert (queued(host.session("chat")), queued(other.session("chat"))) == ([], ["A"])
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
@@ -50,7 +66,7 @@ def test_another_user_is_refused_however_open_the_files_are(agent):
 
     def host_hangs_up():
         with socket.socket(socket.AF_UNIX) as raw, suppress(ConnectionError):
-            raw.connect(f"{store}.sock")
+            raw.connect(address_of(store))
             raw.sendall(b'{"jsonrpc": "2.0", "id": 1, "method": "hello", "params": {"version": 1}}\n')
             assert raw.recv(1) == b""
 
@@ -75,16 +91,16 @@ def test_a_long_path_and_a_link_to_it_reach_the_host(tmp_path, agent):
         assert host.status().problems == ()
 
 
-def test_a_socket_that_is_removed_comes_back(open_host, open_client, agent, store):
+def test_an_address_that_is_removed_comes_back(open_host, open_client, agent, store):
     open_host(agent)
-    os.unlink(f"{store}.sock")
+    os.unlink(f"{store}-address")
     assert converse(open_client().session("chat"), "A")[0].status == "completed"
 
 
-def test_a_file_in_the_sockets_place_is_kept_and_both_ends_say_so(open_host, open_client, agent, store):
-    (notes := Path(f"{store}.sock")).write_text("mine")
+def test_a_file_in_the_place_of_the_address_is_kept_and_both_ends_say_so(open_host, open_client, agent, store):
+    (notes := Path(f"{store}-address")).write_text("mine")
     host, client = open_host(agent, limits=Limits(call_timeout=1)), open_client()
-    assert "is no socket" in host.status().problems[0]
+    assert "holds no address" in host.status().problems[0]
     assert "does not answer" in client.status().problems[0]
     with pytest.raises(Unavailable, match="does not answer"):
         client.session("chat").submit("A")
@@ -105,7 +121,7 @@ def test_a_call_in_flight_when_the_host_dies_has_an_unknown_outcome(open_victim,
     assert queued(chat) == ["A"] * (when == "after")
     chat.submit("A", id=raised.value.message_id)
 
-    open_host(agent)  # in place of the socket that the kill left
+    open_host(agent)  # in place of the address that the kill left
     chat.resume()
     assert (reply(chat, raised.value.message_id), agent.seen) == ("echo: A", ["A"])
 
@@ -140,9 +156,8 @@ def test_a_client_that_babbles_or_never_reads_holds_nothing_up(open_host, open_c
     host = open_host(agent)
     host.session("big").import_transcript([{"role": "assistant", "text": "x" * 1_000_000}])
     export = b'{"jsonrpc":"2.0","id":1,"method":"call","params":{"key":%d,"target":{"session":"big"},"name":"export",'
-    with socket.socket(socket.AF_UNIX) as raw, pytest.MonkeyPatch.context() as patch:
-        patch.chdir(os.path.dirname(store))
-        raw.connect("agent.db.sock")
+    with socket.socket(socket.AF_UNIX) as raw:
+        raw.connect(address_of(store))
         raw.sendall(
             b'\xff{\n{"jsonrpc":"2.0","method":"call","params":5}\n{"jsonrpc":"2.0","method":"read","params":5}\n'
         )
