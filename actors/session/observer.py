@@ -49,7 +49,8 @@ class Observer:
             log_warning(f"session {self._id!r} is held as 'failing'", session_id=self._id)
         if (meters := telemetry.instruments()) is None:
             return
-        for row in rows:
+        copied = new.filling or new.imported != old.imported  # a fork or an import runs nothing
+        for row in () if copied else rows:
             if isinstance(row, MessageRow) and row.due_at is None:
                 if row.id in before.scheduled:
                     self._fell_due[row.id] = now
@@ -57,7 +58,7 @@ class Observer:
                     since = self._fell_due.pop(row.id, row.accepted_at)
                     if row.handed_off_at == now and row.id not in before.sending:
                         meters.queue_wait.record(max(0.0, now - since))
-            elif isinstance(row, TurnRow) and row.ended_at == now and new.imported == old.imported:
+            elif isinstance(row, TurnRow) and row.ended_at == now:
                 outcome = {"turnkeeper.turn.status": row.status, "turnkeeper.turn.kind": row.kind}
                 meters.turns.add(1, outcome)
                 meters.turn_time.record(max(0.0, now - (row.started_at or now)), outcome)

@@ -95,5 +95,5 @@ class ResultPoster:
             if task and task.cancelling():
                 raise
             how = self._failing[result.session_id] = f"took over {timeout:g} s" if limit.expired() else "failed"
-            log_failure(f"on_result {how} for session {result.session_id!r}, and will be called again", error)
+            log_failure(f"on_result {how}, and will be called again", error, session_id=result.session_id)
             raise (_TimedOut if limit.expired() else TurnkeeperError) from None

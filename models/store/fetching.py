@@ -89,4 +89,5 @@ def log_damage(connection: Connection, row: Row | SessionRow) -> None:
     line, logged = describe_damage(row), _logged.setdefault(connection, set())
     if line not in logged and len(logged) < MAX_LOGGED:
         logged.add(line)
-        log_warning(f"{line}; it is set aside, and `turnkeeper check` lists all such rows")
+        session_id = row.id if isinstance(row, SessionRow) else row.session_id
+        log_warning(f"{line}; it is set aside, and `turnkeeper check` lists all such rows", session_id=session_id)

@@ -103,6 +103,27 @@ def test_metrics_count_waits_turns_holds_and_commits(open_host, agent, points):
     assert found["turnkeeper.commits"][0].value == found["turnkeeper.commit.duration"][0].count == 8
 
 
+def test_a_long_import_and_its_fork_count_as_no_turn_and_no_wait(open_host, agent, points):
+    chat = open_host(agent).session("chat")
+    chat.import_transcript([{"role": role, "text": "x"} for role in ("user", "assistant") * 130])
+    chat.fork("copy")
+    assert points().keys() == {"turnkeeper.commits", "turnkeeper.commit.duration"}
+
+
+def test_the_log_line_of_a_failed_on_result_names_its_session(open_host, agent):
+    async def post(result):
+        assert records
+
+    records = []
+    sink = logger.add(lambda line: records.append(line.record), filter=lambda record: "on_result" in record["message"])
+    try:
+        submit(open_host(agent, on_result=post).session("chat-7"), "A")
+        first = eventually(lambda: records)[0]
+    finally:
+        logger.remove(sink)
+    assert (first["extra"]["session_id"], "'chat-7'" in first["message"]) == ("chat-7", True)
+
+
 def test_a_log_line_names_its_session(open_host, agent):
     agent.fail("A", RuntimeError())
     records = []
