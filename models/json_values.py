@@ -17,6 +17,12 @@ def _plain(value: object) -> str | float:
 
 
 encode = msgspec.json.Encoder(enc_hook=_plain).encode
+_canonical = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
+
+
+def same_json(one: object, other: object) -> bool:
+    """Stricter than `==`, to which `True` is 1."""
+    return one is other or _canonical(one) == _canonical(other)
 
 
 def _refuse(*_args: object, **_kwargs: object) -> NoReturn:

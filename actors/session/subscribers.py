@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from turnkeeper.actors.session.feed import Feed, Published
 from turnkeeper.models.errors import TurnkeeperError
+from turnkeeper.models.json_values import same_json
 from turnkeeper.models.messages.operations import Loaded, ReadTranscript
 from turnkeeper.models.messages.protocol import Emit
-from turnkeeper.models.records import Entry, Part
+from turnkeeper.models.records import Entry, Part, SessionInfo
 from turnkeeper.models.rows import Row, SessionRow
 from turnkeeper.models.rules import State, views
 from turnkeeper.models.snapshot import PAGE, PAGE_BYTES, Snapshot
@@ -99,7 +100,7 @@ class Subscribers:
             self._host_feed.publish("deleted", before.info())  # another host has used its id again
         if after.created_at:
             info = after.info()
-            if before is None or replace(before.info(), updated_at=info.updated_at) != info:
+            if before is None or _differs(before.info(), info):
                 self._host_feed.publish("session", info)
                 self._announced = True
         elif before.created_at if before else not after.filling:
@@ -121,3 +122,7 @@ class Subscribers:
 
     def _locate(self, cursor: str | None) -> int | None:
         return self._feed.locate(cursor) if self._feed and cursor else None
+
+
+def _differs(old: SessionInfo, new: SessionInfo) -> bool:
+    return replace(old, updated_at=new.updated_at) != new or not same_json(old.metadata, new.metadata)

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from turnkeeper.models.errors import InvalidArgument, TurnStopped
+from turnkeeper.models.json_values import same_json
 from turnkeeper.models.messages.commands import Checkpoint, Inspect
 from turnkeeper.models.messages.protocol import Append, End, Take
 from turnkeeper.models.records import DID_NOT_RUN, Entry, Message
@@ -40,7 +41,7 @@ def append(decision: Decision, call: Append) -> Entry:
     if call.role == "summary" and turn.open_calls:
         raise InvalidArgument("record each tool_result before the summary, or the history would begin with one")
     if call.role == "tool_call" and (earlier := waiting.repeated_call(decision, turn, call.call_id)):
-        if earlier.text == call.text and waiting.same_json(earlier.data, call.data):
+        if earlier.text == call.text and same_json(earlier.data, call.data):
             return earlier.entry(decision.session)
         turn = turn.with_entry(decision.append(turn, "tool_result", DID_NOT_RUN, call_id=call.call_id))
         waiting.forget_call(decision, call.call_id)

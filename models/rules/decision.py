@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from turnkeeper.models.errors import TurnStopped
 from turnkeeper.models.hosts import Profile, hosts_behind, is_unclaimed, left_for
+from turnkeeper.models.json_values import same_json
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages import T
 from turnkeeper.models.messages.operations import Change, Drop, FindMessages, Query
@@ -303,7 +304,10 @@ class Decision:
 
     @property
     def has_written(self) -> bool:
-        return bool(self._rows or self.drops) or self.session != self.before.session
+        old, new = self.before.session, self.session
+        if self._rows or self.drops or new != old:
+            return True
+        return not same_json(new.settings.metadata, old.settings.metadata)
 
     def seal(self, *, by_a_caller: bool) -> None:
         state, session, before = self.state, self.session, self.before.session

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from turnkeeper.models.json_values import same_json
 from turnkeeper.models.messages.operations import Loaded
 from turnkeeper.models.messages.protocol import Emit
 from turnkeeper.models.parts import PartKey
@@ -77,5 +78,5 @@ def events(before: State, after: State, rows: list[Row]) -> Iterator[tuple[Event
             yield "turn", info
     if (hold := after.session.shown_hold()) != before.session.shown_hold():
         yield "hold", hold
-    if after.session.settings != before.session.settings and not changes_hands:
+    if not (changes_hands or same_json(after.session.settings, before.session.settings)):
         yield "settings", after.session.public_settings()

@@ -6,19 +6,12 @@ asks for it, and handing it over is a commit of its own. So a call is either kno
 never run again.
 """
 
-import msgspec
 from msgspec.structs import replace
 
+from turnkeeper.models.json_values import same_json
 from turnkeeper.models.records import Request, RequestState
 from turnkeeper.models.rows import EntryRow, RequestRow, TurnRow
 from turnkeeper.models.rules.decision import Decision
-
-_canonical = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
-
-
-def same_json(one: object, other: object) -> bool:
-    """Stricter than `==`, to which `True` is 1."""
-    return _canonical(one) == _canonical(other)
 
 
 def keeps_answer(turn: TurnRow | None, request: Request) -> bool:

@@ -110,6 +110,18 @@ def test_the_host_tells_of_each_change_but_that_of_the_time_alone(host):
     ]
 
 
+def test_metadata_that_only_python_takes_for_equal_is_stored_and_told(host):
+    chat = host.session("chat")
+    chat.configure(metadata={"pinned": 1})
+    with host.events(heartbeat=PATIENCE) as events, chat.events(heartbeat=PATIENCE) as own:
+        assert next(own).kind == "snapshot"
+        chat.configure(metadata={"pinned": True})
+        assert chat.info().metadata["pinned"] is True
+        told = (event.data["metadata"]["pinned"] for event in events)
+        assert any(each is True for each in told)
+        assert next(own).data["metadata"]["pinned"] is True
+
+
 def test_bad_input_changes_nothing(host):
     chat = host.session("chat")
     for error, call in [
