@@ -102,7 +102,12 @@ def test_another_programs_writes_and_checkpoints_are_no_trouble(path):
         chat = paused(host)
         for letter, sql in zip(
             "ABCD",
-            ("PRAGMA wal_checkpoint", "INSERT INTO meta VALUES ('x', 1)", "PRAGMA wal_checkpoint(TRUNCATE)", "VACUUM"),
+            (
+                "PRAGMA wal_checkpoint",
+                "INSERT INTO meta (name, value) VALUES ('x', 1)",
+                "PRAGMA wal_checkpoint(TRUNCATE)",
+                "VACUUM",
+            ),
             strict=True,
         ):
             execute(path, sql)
