@@ -189,6 +189,7 @@ class DeliveryActor(Actor[DeliveryMail]):
             plan=plan,
             principal=turn.principal or state.first_author(),
             metadata=session.settings.metadata,
+            superseded=sum(last - first + 1 for first, last in session.superseded),
             waiting_calls=tuple([row.entry(session) for id, row in state.calls.items() if id in turn.waiting_calls]),
             traceparent=traceparent_of(wanted.span),
         )

@@ -49,6 +49,8 @@ class Turn:
         """Set it before the first `take()` if the agent can go on from `history()`. Then a deploy does not cut it."""
         self.waiting_calls = list(start.waiting_calls)
         """The `tool_call` entries that an earlier start left waiting for a person. Repeat each to get its answer."""
+        self.superseded = start.superseded
+        """How many of the session's entries are superseded. When it grows, a copy of the conversation is stale."""
         self.steerable = True
         """Set it to `False` to refuse steering."""
         self._inputs = list(start.inputs)

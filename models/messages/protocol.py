@@ -56,6 +56,7 @@ class Start(Order, frozen=True):
     principal: Principal = OWNER
     metadata: Any = None
     waiting_calls: tuple[Entry, ...] = ()
+    superseded: int = 0
     traceparent: str | None = None
 
 

@@ -88,12 +88,12 @@ class AgentClient:
                     return True
         return False
 
-    async def claim_new(self, cwd: str) -> AgentSession:
+    async def claim_new(self, cwd: str, superseded: int) -> AgentSession:
         """A new session. Release it."""
         answer = await self._open("session/new", cwd=cwd)
         session = self._add(Link(validate_model(answer, schema.NewSessionResponse).session_id, cwd))
         session.choices.note(answer)
-        session.link = replace(session.link, defaults=session.choices.current())
+        session.link = replace(session.link, defaults=session.choices.current(), superseded=superseded)
         await session.claim()
         return self._used(session)
 
@@ -109,8 +109,6 @@ class AgentClient:
         await session.claim()
         ready = False
         try:
-            if session.last_message_id and all(entry.id != session.last_message_id for entry in history):
-                session.unusable = True  # a rewind went into the middle of a turn
             ready = not session.unusable and (turn_id in session.turn_ids or await self._load(session, link, history))
         finally:
             if not ready:

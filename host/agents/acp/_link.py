@@ -1,6 +1,6 @@
 """How a transcript names an agent's own session, and whether a turn may go on in that session."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +18,8 @@ class Link(msgspec.Struct, frozen=True):
     cwd: str
     defaults: dict[str, str] = {}
     cost: float = 0.0
+    superseded: int = 0
+    """`Turn.superseded` when the session began."""
 
     def as_data(self) -> dict[str, Any]:
         return {"acp": msgspec.to_builtins(self)}
@@ -35,21 +37,8 @@ def latest_linked(history: Sequence[Entry]) -> Entry | None:
     return next((entry for entry in reversed(history) if entry.role == "user" or Link.of(entry)), None)
 
 
-def link_to_follow(turn: Turn, history: Sequence[Entry], cwd: str, unsent: Container[str]) -> Link | None:
-    """The agent's session that holds this history. ACP cannot make one forget, so it must hold nothing more.
-
-    `unsent` has turns that are known to have taken no input.
-    """
+def link_to_follow(turn: Turn, history: Sequence[Entry], cwd: str) -> Link | None:
+    """The agent's session that holds this history. ACP cannot make one forget, so it must hold nothing more."""
     latest = latest_linked(history)
     link = Link.of(latest) if latest else None
-    if not (latest and latest.turn_id and link and link.cwd == cwd):
-        return None
-    # A rewind leaves a gap between the turns, and a retry or a regeneration begins with inputs.
-    if latest.turn_id == turn.id:
-        return link
-    return link if not turn.inputs and all(id in unsent for id in _turns_between(latest.turn_id, turn.id)) else None
-
-
-def _turns_between(earlier: str, later: str) -> Iterator[str]:
-    (session, _, first), last = earlier.rpartition("-t"), later.rpartition("-t")[2]
-    return (f"{session}-t{number:0{len(first)}}" for number in range(int(first) + 1, int(last)))
+    return link if link and (link.cwd, link.superseded) == (cwd, turn.superseded) else None

@@ -1,7 +1,6 @@
 """An ACP agent's process, kept alive by the supervisor and the clean-up that a sidecar has."""
 
 import asyncio
-from collections import deque
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -82,8 +81,6 @@ class SupervisedAgent:
         self.loop = asyncio.get_running_loop()
         self.unloadable: set[str] = set()
         """The sessions that a process hung on, which the next one is spared."""
-        self.unsent: deque[str] = deque(maxlen=1000)
-        """The latest turns that began here and have taken nothing."""
         self._options = options
         self._bridge = LoopBridge(self.loop)
         self._closing: asyncio.Future[None] = self.loop.create_future()

@@ -81,8 +81,6 @@ class Prompter:
     async def _take(self) -> list[Message]:
         fresh = await self._turn.take(data=self._session.link.as_data())
         self._labels |= {message.id: self._authors.label(message.principal.id) for message in fresh}
-        if inputs := self._turn.inputs:
-            self._session.last_message_id = inputs[-1].id
         return fresh
 
     def _blocks(self, messages: Sequence[Message], *, attach: bool = True) -> list[Block]:

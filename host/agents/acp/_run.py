@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import acp
 
@@ -47,18 +47,14 @@ class Run:
         """What a new session is to be told, once the model has refused one."""
 
     async def run(self) -> None:
-        turn, unsent = self._turn, self._agent.unsent
+        turn = self._turn
         turn.steerable = False
-        if turn.starts == 1:
-            unsent.append(turn.id)
         while True:
             self._history = await turn.history()
-            link = None if self._replacement else link_to_follow(turn, self._history, self._cwd, unsent)
+            link = None if self._replacement else link_to_follow(turn, self._history, self._cwd)
             async with AsyncExitStack() as claim:
                 async with _unless_stopped(turn):
                     client, session = await self._prepare(link, claim)
-                with suppress(ValueError):
-                    unsent.remove(turn.id)
                 try:
                     return await self._converse(client, session)
                 except Poisoned as poisoned:
@@ -87,7 +83,7 @@ class Run:
             except Unanswered as error:
                 log_failure("the ACP agent hung on loading a session, so a new one is given the transcript", error)
                 self._agent.unloadable.add(link.session_id)
-        return await client.claim_new(self._cwd)
+        return await client.claim_new(self._cwd, self._turn.superseded)
 
     async def _converse(self, client: AgentClient, session: AgentSession) -> None:
         turn = self._turn

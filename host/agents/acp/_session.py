@@ -38,8 +38,6 @@ class AgentSession:
         self.listener: Listener | None = None
         self.turn_ids: set[str] = set()
         """The turns that this process has seen in it. It is up to date if the transcript's latest is one."""
-        self.last_message_id: str | None = None
-        """The last message that this process sent to it."""
         self.blank = True
         """Nothing shows that it holds the conversation so far."""
         self.loading = False

@@ -38,8 +38,8 @@ def test_a_rewind_is_forgotten(acp, later):
     assert (acp.prompts()[-1], len(acp.log("new"))) == (["more"], 2)
 
 
-def test_a_rewind_to_a_steering_message_is_forgotten(acp, open_host):
-    chat = open_host(acp.agent("steering")).session("chat")
+def test_a_rewind_to_a_steering_message_is_forgotten(acp, later):
+    chat = later()
     acp.hold("mid")
     chat.submit(script(["say", "Working"], ["wait", "mid"]))
     eventually(lambda: chat.snapshot().reply)
@@ -48,7 +48,7 @@ def test_a_rewind_to_a_steering_message_is_forgotten(acp, open_host):
     acp.open("mid")
     chat.wait(steer.id, PATIENCE)
     chat.rewind(steer.id)
-    run(chat, "instead")
+    run(later(), "instead")
     assert acp.log("prompt")[0]["session"] != acp.log("prompt")[-1]["session"]
 
 
