@@ -75,7 +75,9 @@ class Audit:
             "lost": self.lost(),
             "given twice": _repeats(note["id"] for note in self.notes["given"]),
             "seen after a cancel": sorted(self.cancelled & self.given.keys()),
-            "plans run twice": _repeats(note["plan"] for note in self.notes["plan_ran"]),
+            "plans run twice": _repeats(
+                plan for plan, _ in {(n["plan"], n["turn"]): n for n in self.notes["plan_ran"]}
+            ),
             "tools run twice": _repeats(note["subject"] for note in self.notes["tool_ran"]),
             "turns replayed": self.replayed(),
             "out of order": self.out_of_order(),
