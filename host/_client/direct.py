@@ -15,7 +15,7 @@ from turnkeeper.actors.core.thread import REST_AFTER, Core, LocalStore, Store
 from turnkeeper.actors.mail import HostsChanged
 from turnkeeper.actors.system import ActorSystem, Blueprint
 from turnkeeper.events import AsyncEvents
-from turnkeeper.models.errors import HostClosed, Unavailable
+from turnkeeper.models.errors import HostClosed, HostPresent, Unavailable
 from turnkeeper.models.hosts import CLIENT, Hosts, Profile
 from turnkeeper.models.limits import RestartPolicy
 from turnkeeper.models.messages.notices import PresenceListener, Streamed
@@ -38,12 +38,17 @@ class DirectLink:
 
     inherited = False
 
-    def __init__(self, location: SqliteFile | SharedLocation, absence: Callable[[], str]) -> None:
+    def __init__(
+        self,
+        location: SqliteFile | SharedLocation,
+        absence: Callable[[], str],
+        file_has_host: Callable[[], bool | None],
+    ) -> None:
         """`absence` says why no host is to be seen."""
         with closing(location.connect_read_only()) as reader, reader.explained(), reader.transaction(write=False):
             require_readable(reader, repr(location.name))
             self._hosts = read_hosts(reader)
-        self._location, self._absence = location, absence
+        self._location, self._absence, self._file_has_host = location, absence, file_has_host
         self._listing = Listing()
         self._lock = threading.Lock()
         self._closed = False
@@ -79,6 +84,8 @@ class DirectLink:
         caller = Caller(self._system, waiter)
         if spec.writes:
             self._follow(await caller.read(ReadHosts()))
+            if self._file_has_host():  # else an import that it cut short would be refused for its own remains
+                raise HostPresent(f"a host has {self._location.name!r} open")
         elif spec.name == "status" and self._system.board.reaches_the_store():
             with suppress(Unavailable):  # which is then one of its problems
                 self._follow(await caller.read(ReadHosts()))

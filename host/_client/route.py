@@ -178,7 +178,7 @@ class Route:
             if (remote := self._connect()) and not remote.closing:
                 return remote
             try:
-                self._direct = self._direct or DirectLink(self._location, self._absence)
+                self._direct = self._direct or DirectLink(self._location, self._absence, self._has_host)
                 return self._direct
             except StoreError:
                 if not self._has_host() or time.monotonic() > deadline:  # one that is opening may yet make it usable

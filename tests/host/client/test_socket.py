@@ -13,8 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.helpers import PATIENCE, background, converse, eventually, queued, reply, submit
+from tests.support.helpers import PATIENCE, background, converse, dialogue, eventually, queued, reply, submit
 from turnkeeper import Client, Forbidden, Host, Limits, OutcomeUnknown, Unavailable
+from turnkeeper.models.store.sqlite.lock import HostLock
 
 NOBODY = 65534
 
@@ -107,6 +108,27 @@ def test_a_file_in_the_place_of_the_address_is_kept_and_both_ends_say_so(open_ho
     shutil.move(notes, f"{store}.notes")
     eventually(lambda: host.status().problems == client.status().problems == ())
     assert (client.sessions(), Path(f"{store}.notes").read_text()) == ([], "mine")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs locks that only Linux has")
+def test_an_import_that_an_opening_host_cuts_short_is_not_refused_for_its_remains(open_host, open_client, agent, store):
+    opening = HostLock(store, store)
+
+    class Entries(list):
+        def __iter__(self):
+            for number, entry in enumerate(super().__iter__()):
+                if number == 520 and not opening.is_held():  # after the first commit
+                    opening.acquire(PATIENCE, create=False)
+                yield entry
+
+    open_host(agent, limits=Limits(call_timeout=1)).close()
+    chat = open_client().session("chat")
+    with pytest.raises(Unavailable, match="does not answer"):
+        chat.import_transcript(Entries(dialogue(800)))
+    opening.release()
+    open_host(agent)
+    chat.import_transcript(dialogue(4))
+    assert len(chat.transcript()) == 4
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
