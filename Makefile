@@ -23,6 +23,7 @@ test-floors: .venv-floors/installed
 
 test-integrations: venv
 	tests/integrations/install-agents
+	tests/integrations/install-web-clients
 	tests/integrations/loopback-only $(BIN)/pytest -n 2 -m integration $(ARGS)
 
 test-postgres: venv

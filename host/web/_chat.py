@@ -58,9 +58,7 @@ class Chat:
         """Its events, until the visit ends. Raises `NotFound` when it is deleted or changes its user."""
         with Batches(self._session.events(after if self._stored else None, heartbeat), self.visit.stay) as batches:
             async for batch in batches:
-                for event in batch:
-                    if event.kind in ("snapshot", "settings") or not self._stored:
-                        await self._check(event)
+                await self._check_all(batch)
                 yield batch
 
     async def with_files(self, draft: Draft) -> Draft:
@@ -102,6 +100,11 @@ class Chat:
             raise _no_session(self.id)
         self._info = now
         return self._stored
+
+    async def _check_all(self, events: list[Event]) -> None:
+        for event in events:
+            if event.kind in ("snapshot", "settings") or not self._stored:
+                await self._check(event)
 
     async def _check(self, event: Event) -> None:
         """A commit that gives a session to somebody says so before all else. One for nobody says nothing."""

@@ -107,4 +107,5 @@ class EventStream(Response):
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             async for body in frames:
                 await send({"type": "http.response.body", "body": body, "more_body": True})
+                del body  # it may be large, and the next may be long in coming
         await send({"type": "http.response.body", "body": b""})

@@ -49,8 +49,9 @@ class Reply:
                     self._end_if_stuck(quiet)
                     if self._over:
                         break
-                    if (self._turn_id is not None and (pieces := narrator.take())) or quiet:
-                        yield pieces if self._turn_id is not None else []
+                    pieces = [] if self._turn_id is None else narrator.take()
+                    if pieces or quiet:
+                        yield pieces
         except TurnkeeperError as error:
             self._end("failed", chat.views.error(error.to_dict())["message"])
         self._end("failed", _CUT)
@@ -81,7 +82,7 @@ class Reply:
         ids = [entry.id for entry in history.entries]
         if self.id and self.id not in ids:
             cancelled = (await self._chat.call("message", id=self.id)).state == "cancelled"
-            self._end("stopped") if cancelled else self._end("failed", _GONE)
+            self._end("stopped" if cancelled else "failed", _GONE)
             return
         first = ids.index(self.id) + 1 if self.id else 0
         if self._turn_id is None:
@@ -121,8 +122,10 @@ class Reply:
             self._end("completed")
         elif turn.status == "failed":
             self._end("failed", self._chat.views.cause(turn.error or "The turn failed."))
+        elif turn.status == "interrupted":
+            self._end("failed", _INTERRUPTED)
         else:
-            self._end("failed", _INTERRUPTED) if turn.status == "interrupted" else self._end("stopped")
+            self._end("stopped")
 
     def _end(self, status: Status, error: str | None = None) -> None:
         if not self._over:

@@ -95,7 +95,9 @@ class History:
             narrator.streaming(self.view)
         for request in self.view.requests:
             narrator.request(request)
-        narrator.end("asking") if self.view.requests else narrator.pause()
+        if self.view.requests:
+            narrator.end("asking")
+        narrator.pause()
         yield Exchange(id, message, narrator.take())
         if not self.is_replying:
             yield from (Exchange(each.id, each, []) for each in self.view.sending)
