@@ -20,6 +20,7 @@ class Error(msgspec.Struct):
 
 
 _ID = {"type": "string", "minLength": 1, "maxLength": MAX_ID_LENGTH}
+_NUMBER = {"type": "integer", "minimum": 0}
 _REFUSALS = {"401": "Nobody is signed in.", "422": "An argument is not valid.", "default": "The request was refused."}
 
 
@@ -42,7 +43,8 @@ def describe(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
 
 
 def _request(endpoint: Endpoint, reference: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
-    parameters = [{"name": name, "in": "path", "required": True, "schema": _ID} for name in endpoint.path_names]
+    schemas = {name: _NUMBER if name == "number" else _ID for name in endpoint.path_names}
+    parameters = [{"name": name, "in": "path", "required": True, "schema": each} for name, each in schemas.items()]
     if endpoint.has_body:
         body = {"required": bool(arguments.get("required")), "content": {JSON: {"schema": reference}}}
         return {"parameters": parameters, "requestBody": body}

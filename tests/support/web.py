@@ -42,6 +42,7 @@ class Agent:
         turn.resumable = True
         await turn.take()
         if not turn.inputs:
+            turn.emit(f"Done: {turn.plan}")
             return
         self.runs[turn.session_id] += 1
         message = turn.inputs[-1]
@@ -70,6 +71,18 @@ class Agent:
 
     async def do_both(self, turn):
         return " and ".join(await asyncio.gather(self._write(turn, "a"), self._write(turn, "b")))
+
+    async def do_announce(self, turn):
+        """Its second call is recorded, and asks only once the first has its answer."""
+        for path in "ab":
+            await turn.record("tool_call", "write", data={"path": path}, call_id=path)
+        for path in "ab":
+            await turn.record("tool_result", str(await turn.approve("write", call_id=path)), call_id=path)
+        return "Asked twice."
+
+    async def do_plan(self, turn):
+        await turn.propose("Step one")
+        return "I have a plan."
 
     async def do_confirm(self, turn):
         turn.emit("Sure? ")
@@ -146,7 +159,9 @@ class Site:
 
     def client(self, user="ann", path=""):
         url, headers = f"http://127.0.0.1:{self.port}/chat{path}", {"X-User": user}
-        self._clients.append(httpx.Client(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False, verify=False))
+        self._clients.append(
+            httpx.Client(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False, verify=False)
+        )
         return self._clients[-1]
 
 

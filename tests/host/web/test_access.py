@@ -83,7 +83,10 @@ def test_one_user_wins_a_race_to_create_a_session(any_site):
     clients = {name: any_site.client(name) for name in ("ann", "bob", "cat", "dan")}
     with ThreadPoolExecutor(len(clients)) as pool:
         for id in map(str, range(8)):
-            posts = {name: pool.submit(each.post, f"/sessions/{id}/messages", json={"text": name}) for name, each in clients.items()}
+            posts = {
+                name: pool.submit(each.post, f"/sessions/{id}/messages", json={"text": name})
+                for name, each in clients.items()
+            }
             statuses = {name: post.result().status_code for name, post in posts.items()}
             stored = any_site.run(any_site.host.session(id).export())
             (winner,) = [message["text"] for message in stored["messages"]]

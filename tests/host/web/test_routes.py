@@ -163,7 +163,8 @@ def test_the_server_shuts_down_with_streams_open_and_no_reply_looks_finished(any
 
 
 @pytest.mark.parametrize(
-    "options", [{"authenticate": None}, {"origins": ["*"]}, {"origins": "https://a.b"}, {"reveal": ["all"]}, {"limits": 1}]
+    "options",
+    [{"authenticate": None}, {"origins": ["*"]}, {"origins": "https://a.b"}, {"reveal": ["all"]}, {"limits": 1}],
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(InvalidArgument, match=next(iter(options))):

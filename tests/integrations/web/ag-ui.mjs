@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { test } from "node:test";
 import { HttpAgent } from "@ag-ui/client";
-import { call, headers, openGate, picture, restart, until, url } from "./server.mjs";
+import { call, headers, openGate, picture, planFirst, restart, until, url } from "./server.mjs";
 
 // The client only warns of an event or a field that it does not know.
 const warnings = [];
@@ -107,6 +107,15 @@ test("an approval that belongs to no call, and a question", async () => {
   assert.equal(tab.streamed, "approvedTrue.");
   await tab.answer(await tab.send("ask"), { answers: ["red"] });
   assert.deepEqual(tab.shown, ["user:confirm", "assistant:Sure? True.", "user:ask", "assistant:You chose red."]);
+});
+
+test("a plan", async () => {
+  const tab = new Tab();
+  await planFirst(tab.threadId);
+  const outcome = await tab.send("plan");
+  assert.deepEqual(outcome.interrupts.map(({ reason, message }) => [reason, message]), [["confirmation", "Step one"]]);
+  await tab.answer(outcome, { approved: true });
+  assert.deepEqual(tab.shown, ["user:plan", "assistant:I have a plan.", "assistant:Done: Step one"]);
 });
 
 test("an attachment, which an edit keeps", async () => {

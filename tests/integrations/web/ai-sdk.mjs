@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { test } from "node:test";
-import { call, headers, openGate, picture, restart, until, url } from "./server.mjs";
+import { call, headers, openGate, picture, planFirst, restart, until, url } from "./server.mjs";
 
 const ai = await import(process.env.CLIENT);
 
@@ -113,6 +113,26 @@ test("an approval that belongs to no call, in the middle of a text", async () =>
   await chat.addToolApprovalResponse({ id: chat.asking.approval.id, approved: true });
   await chat.says("True.");
   assert.deepEqual(chat.reply, ["Sure? ", "tool-launch:output-available", "True."]);
+});
+
+test("an approval beside a call that has not finished", async () => {
+  const chat = await sent("announce");
+  for (const approved of [true, false]) {
+    await until(() => chat.status === "ready" && chat.asking);
+    await chat.addToolApprovalResponse({ id: chat.asking.approval.id, approved });
+  }
+  await chat.says("Asked twice.");
+  assert.deepEqual(chat.reply, ["tool-write:output-available", "tool-write:output-denied", "Asked twice."]);
+  assert.equal(chat.lastMessage.parts.find(ai.isToolUIPart).output, "True");
+});
+
+test("a plan", async () => {
+  const chat = new Chat();
+  await planFirst(chat.id);
+  await chat.sendMessage({ text: "plan" });
+  await chat.addToolApprovalResponse({ id: chat.asking.approval.id, approved: true });
+  await chat.says("Done: Step one");
+  assert.deepEqual(chat.reply.toSorted(), ["Done: Step one", "I have a plan.", "tool-plan:output-available"]);
 });
 
 test("a question", async () => {

@@ -26,6 +26,8 @@ after(() => end("SIGKILL"));
 
 export const url = (path) => `http://127.0.0.1:${port}${path}`;
 export const call = (method, path) => fetch(url(path), { method, headers });
+export const planFirst = (id) =>
+  fetch(url(`/chat/sessions/${id}`), { method: "PATCH", headers: { "X-User": "ann:owner" }, body: '{"mode": "plan"}' });
 export const openGate = (id) => call("POST", `/gates/${id}`);
 
 export async function restart(signal) {

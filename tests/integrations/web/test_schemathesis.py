@@ -25,7 +25,7 @@ values = ["m"]
 
 def test_schemathesis_finds_nothing(store, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(CONFIG)
-    with Site(store) as site:
+    with Site(store, authorize=lambda principal, info: True) as site:
         file = {"uri": "data:text/plain,hi"}
         site.client().post("/sessions/s/messages", json={"text": "weather", "id": "m", "attachments": [file]})
         site.client().get("/sessions/s/messages/m/wait")
@@ -33,5 +33,6 @@ def test_schemathesis_finds_nothing(store, tmp_path):
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json", f"--url={url}"]
         command += ["--header=X-User: ann:owner", "--checks=not_a_server_error,response_schema_conformance"]
         command += ["--phases=coverage,fuzzing", "--max-examples=15", "--seed=1", "--suppress-health-check=all"]
-        command += [f"--exclude-operation-id={name}" for name in ENDLESS]
-        assert subprocess.run(command, cwd=tmp_path).returncode == 0
+        first = [f"--exclude-operation-id={name}" for name in (*ENDLESS, "delete")]
+        for selection in (first, ["--include-operation-id=delete"]):  # last, so that the others find the session
+            assert subprocess.run(command + selection, cwd=tmp_path).returncode == 0
