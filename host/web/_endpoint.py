@@ -98,7 +98,7 @@ class _Serving:
         visit = await self._site.receive(Request(scope, receive))
         with ExitStack() as stack:
             if self._endpoint.stays_open:
-                visit.stay = stack.enter_context(self._site.responses.stay(visit.principal.id))
+                visit.stay = stack.enter_context(self._site.responses.stay(visit.principal.id, scope))
             response = await self._respond(visit)
             await response(scope, receive, send)
 

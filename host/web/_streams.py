@@ -14,6 +14,8 @@ from turnkeeper.web._limits import Quota
 
 KEEP_ALIVE = b": keep-alive\n\n"
 LOOK_EVERY = 0.1
+PARTING = 1.0
+"""How long a client has to take the end of its response, when the server shuts down."""
 
 
 def frame(data: object) -> bytes:
@@ -54,19 +56,20 @@ class OpenResponses:
 
     def __init__(self, most_per_user: int) -> None:
         self._quota = Quota("streams", most_per_user)
-        self._stays: set[Stay] = set()
+        self._stays: dict[Stay, Scope] = {}
         self._watcher: asyncio.Task[None] | None = None
         self._servers: WeakKeyDictionary[asyncio.AbstractEventLoop, list[Any]] = WeakKeyDictionary()
 
     @contextmanager
-    def stay(self, user: str) -> Iterator[Stay]:
+    def stay(self, user: str, scope: Scope) -> Iterator[Stay]:
         with self._quota.one_for(user):
-            self._stays.add(stay := Stay())
+            stay = Stay()
+            self._stays[stay] = scope
             self._watcher = self._watcher or asyncio.create_task(self._watch_servers())
             try:
                 yield stay
             finally:
-                self._stays.remove(stay)
+                del self._stays[stay]
                 stay.end()
                 if not self._stays:
                     self._watcher.cancel()
@@ -79,8 +82,19 @@ class OpenResponses:
         while servers := self._servers.get(loop):
             await asyncio.sleep(LOOK_EVERY)
             if not any(each.is_serving() for server in servers for each in getattr(server, "servers", ())):
-                for stay in list(self._stays):
+                ended = list(self._stays)
+                for stay in ended:
                     stay.end()
+                await asyncio.sleep(PARTING)
+                _hang_up(servers, [self._stays[stay] for stay in ended if stay in self._stays])
+
+
+def _hang_up(servers: list[Any], scopes: list[Scope]) -> None:
+    """A write to a client that has stopped reading never returns, and ASGI has no way to drop it."""
+    requests = {id(scope["headers"]) for scope in scopes}  # a mount may copy the scope, but not its headers
+    for connection in [each for server in servers for each in server.server_state.connections]:
+        if id((getattr(connection, "scope", None) or {}).get("headers")) in requests:
+            connection.transport.abort()
 
 
 def _uvicorn_servers() -> Iterator[Any]:

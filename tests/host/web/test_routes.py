@@ -4,6 +4,7 @@ import base64
 import socket
 from urllib.parse import quote
 
+import httpx
 import pytest
 
 from tests.host.web.test_access import say
@@ -160,6 +161,19 @@ def test_the_server_shuts_down_with_streams_open_and_no_reply_looks_finished(any
     any_site.shut_down()
     assert [list(each)[-1]["type"] for each in (ag_ui, ai_sdk)] == ["RUN_ERROR", "error"]
     assert "deleted" not in [event["kind"] for stream in others for event in stream]
+
+
+def test_a_client_that_has_stopped_reading_does_not_hold_up_a_shutdown(store):
+    with Site(store) as site:
+        api = site.client("ann", "/sessions/s")
+        api.post("/pause")
+        api.post("/messages", json={"text": "x" * 8_000_000})
+        with api.stream("GET", "/events") as response:
+            chunks = response.iter_raw()
+            assert next(chunks).startswith(b"id: ")
+            site.shut_down()
+            with pytest.raises(httpx.TransportError):
+                list(chunks)
 
 
 @pytest.mark.parametrize(
