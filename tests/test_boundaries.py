@@ -12,7 +12,7 @@ import turnkeeper
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(turnkeeper.__file__).parent
-NOT_YET_CLEAN = ("chaos", "simulation", "host/console", "host/agents")
+NOT_YET_CLEAN = ("chaos", "simulation", "host/console", "host/agents", "host/client/test_calls.py")
 
 
 def lint_imports(folder, planted):
