@@ -136,8 +136,22 @@ class Conversation:
         if error := self.tools.passing_error:
             raise backoff(classify(error), error, self.turn.starts) from error
         items = await self.history()
-        self._begin_request()
+        self.begin_request()
         return items
+
+    def end_request(self) -> None:
+        """Say that no request is under way, where the agent's own code runs between `before_request` and `record`."""
+        self._requesting = False
+
+    def begin_request(self) -> None:
+        """After `end_request`, say that the request goes out now.
+
+        Raises:
+            TurnStopped: The turn is stopping.
+        """
+        if self.turn.stopping:
+            raise TurnStopped(f"turn {self.turn.id} is stopping")
+        self._requesting = True
 
     async def emit(self, text: str | None, kind: PartKind = "text", call_id: str | None = None) -> None:
         """Stream a piece of the response: `text`, `reasoning`, or `tool_input` with the model's id for the call."""
@@ -149,7 +163,7 @@ class Conversation:
             self._recorder.emit(text, kind, call_id)
 
     async def record(
-        self, response: Response, native: Any = None, *, keep_blank: bool = False, more: bool = False
+        self, response: Response, native: Any = None, *, keep_blank: bool = False, more: bool = False, state: Any = None
     ) -> list[Call]:
         """Store a whole response, before any of its tools run.
 
@@ -158,6 +172,7 @@ class Conversation:
             native: JSON that comes back as `Step.native`, for what only the provider understands.
             keep_blank: Whether `native` is worth sending again even if there is no text and no call.
             more: Whether the run goes on although there is no call, so that a resumed turn must not end here.
+            state: As for `keep`, with no entry of its own.
 
         Returns:
             Its calls, in order and mended. Use their ids, names and arguments from now on. One that already has a
@@ -169,7 +184,7 @@ class Conversation:
             native = None
         self._reply = response
         return await self.tools.begin(
-            await self._recorder.response(response, native, self._history.call_ids, more=more)
+            await self._recorder.response(response, native, self._history.call_ids, more=more, state=state)
         )
 
     async def record_output(self, text: str) -> None:
@@ -186,6 +201,22 @@ class Conversation:
         self._requesting = False
         left_out = [omissions.Omission(prompt.id, "all")]
         await self._recorder.entry("assistant", omissions.describe(left_out, cause), Marks(left_out=left_out))
+
+    async def kept(self) -> Any:
+        """What `keep` was last given in this session, or `None`. An import can put anything here."""
+        await self._read()
+        return self._history.state.get(self._options.name)
+
+    async def keep(self, state: Any) -> None:
+        """Store JSON for later turns, in a blank entry. It outlasts a compaction, and follows a rewind or a fork.
+
+        A turn's last assistant entry is its reply, so end with `record` or `record_output`.
+
+        Raises:
+            TooLarge: It passes `Limits.entry_bytes`.
+        """
+        self._reply = replace(self._reply, text="")
+        await self._recorder.entry("assistant", "", Marks(state={self._options.name: state}, output=True, more=True))
 
     async def _converse(self, answer: Callable[[], Awaitable[object]]) -> None:
         turn = self.turn
@@ -223,13 +254,13 @@ class Conversation:
         if failure.kind not in ("overflow", "content", "unexplained"):
             return False
         await self._read()
-        return await self._recovery.try_again(failure, self._history.items(self.turn.id), self._history.authors.known)
+        return await self._recovery.try_again(failure, self._history.items(self.turn.id), self._history.outlasting())
 
     async def _compact(self) -> None:
         await self._read()
         if items := self._history.everything():
-            self._begin_request()
-            await self._recovery.compact(items, self._history.authors.known)
+            self.begin_request()
+            await self._recovery.compact(items, self._history.outlasting())
 
     async def _until_stopped(self, work: Awaitable[None]) -> None:
         """A stop cancels a request, whose text the host keeps. Tools go on, and the next `take()` ends the turn."""
@@ -250,11 +281,6 @@ class Conversation:
             if cut.expired():
                 raise TurnStopped(f"turn {self.turn.id} is stopping") from None
             raise
-
-    def _begin_request(self) -> None:
-        if self.turn.stopping:
-            raise TurnStopped(f"turn {self.turn.id} is stopping")
-        self._requesting = True
 
     async def _take(self) -> bool:
         taken = bool(await self.turn.take())

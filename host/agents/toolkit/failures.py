@@ -42,7 +42,7 @@ _FILE = _any_of(r"image|\bpdf\b|audio|video|documents?\b|\bfile|media.?type|mime
 _CONTENT = _any_of(r"\bmessages?[ .\[:]|content|tool.(use|call|result)|function.(call|response)|signature|\bitem\b")
 _OUTAGE = _any_of(r"overloaded|server_error|\bapi_error|unavailable|internal.(server.)?error|timed? ?out")
 _RATE_LIMIT = _any_of(r"rate.?limit|too many requests|resource_exhausted|throttl")
-_BROKEN = re.compile("Connect|Timeout|Transport|RemoteProtocol|IncompleteRead|Payload|EmptyResponse|StreamCut")
+_BROKEN = re.compile("Connect|Timeout|Transport|RemoteProtocol|Incomplete[RS]|Payload|EmptyResponse|StreamCut")
 
 
 @dataclass(frozen=True)

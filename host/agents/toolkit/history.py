@@ -11,6 +11,7 @@ An entry's `data` has an adapter's own form of it under that adapter's name, and
 | `left_out` | assistant   | the entry says what later requests leave out; see `omissions`              |
 | `outcome`  | tool_result | anything but `success`                                                     |
 | `kept`     | summary     | the drafts that it follows word for word, and `authors`, who had written   |
+| `state`    | either      | what an adapter keeps between turns, under its name                        |
 """
 
 from collections import OrderedDict
@@ -49,6 +50,7 @@ class Marks(msgspec.Struct, omit_defaults=True):
     outcome: Outcome = "success"
     kept: list[Draft] = []
     authors: list[str] = []
+    state: dict[str, Any] = {}
 
     def data(self, name: str = "", native: Any = None) -> dict[str, Any] | None:
         """An entry's `data`."""
@@ -69,6 +71,7 @@ class History:
         self.answered_in: str | None = None
         """The turn whose final reply the history ends with."""
         self.prompted_in: set[str | None] = set()
+        self.state: dict[str, Any] = {}
         self.size = 0
         self._entries: list[Entry] = []
         self._items: list[Item] = []
@@ -105,6 +108,10 @@ class History:
     def last_step(self) -> Step | None:
         return next((each for each in reversed(self._items) if isinstance(each, Step)), None)
 
+    def outlasting(self) -> Marks:
+        """What a summary has to carry on."""
+        return Marks(authors=self.authors.known, state=self.state)
+
     def has_entry(self, call: Call) -> bool:
         return call.id not in self._unrecorded
 
@@ -119,7 +126,7 @@ class History:
             self._add(prompt_of(entry.id, entry.message.draft if entry.message else Draft(entry.text), entry, label))
             self.size += sum(len(each.uri) for each in entry.message.draft.attachments) if entry.message else 0
         elif entry.role == "summary":
-            self.authors = Authors(marks.authors)
+            self.authors, self.state = Authors(marks.authors), marks.state
             self.prompted_in.add(entry.turn_id)
             self._add(Prompt(entry.id, (f"{wording.SUMMARY}\n\n{entry.text}",)))
             for number, draft in enumerate(marks.kept):
@@ -138,6 +145,9 @@ class History:
             self.prompted_in.add(entry.turn_id)
             self._add(replace(prompt_of(entry.id, Draft(marks.prompt), entry), native=native))
         else:
+            if marks.state:
+                self.state = self.state | marks.state
+                self.size += len(str(marks.state))
             if not marks.output:
                 self._add(Step(entry.id, entry.text if entry.text.strip() else "", (), native, entry.turn_id))
                 # The release before the toolkit listed no calls, and recorded one response's calls among its results.

@@ -25,7 +25,7 @@ class Recorder:
             self._turn.emit(mending.as_text(text), kind=kind, call_id=call_id)
 
     async def response(
-        self, response: Response, native: Any, used_ids: set[str], *, more: bool
+        self, response: Response, native: Any, used_ids: set[str], *, more: bool, state: Any
     ) -> list[tuple[Call, str | None]]:
         """Its calls as they are stored, each with what keeps it from running."""
         calls, used = [], set(used_ids) if response.calls else used_ids
@@ -38,6 +38,7 @@ class Recorder:
 
         async def record() -> None:
             marks = Marks([Declared(call.id, call.name, call.args) for call, _ in calls], more=more)
+            marks.state = {} if state is None else {self._name: state}
             await self.entry("assistant", response.text, marks, native, usage=response.usage, partial=response.partial)
 
         try:

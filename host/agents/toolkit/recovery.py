@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from turnkeeper.agents.toolkit import omissions, wording
 from turnkeeper.agents.toolkit.failures import Failure
 from turnkeeper.agents.toolkit.history import Marks
@@ -45,7 +47,7 @@ class Recovery:
             cause = "The provider refused the request" if refused else "The request was too long for the model"
             await self._recorder.entry("assistant", omissions.describe(trial, cause), Marks(left_out=trial))
 
-    async def try_again(self, failure: Failure, items: Sequence[Item], authors: list[str]) -> bool:
+    async def try_again(self, failure: Failure, items: Sequence[Item], carried: Marks) -> bool:
         """Change what the next request holds. `False` if there is nothing left to try."""
         inputs = {message.id for message in self._turn.inputs}
         inputs |= {item.id for item in items if isinstance(item, Prompt) and item.turn_id == self._turn.id}
@@ -61,22 +63,22 @@ class Recovery:
             self.trial = [each for each in self.trial if each not in self._clips] + clips
             self._clips = clips
             return True
-        return self._auto_compact and await self._make_room(omissions.without(items, self.trial), inputs, authors)
+        return self._auto_compact and await self._make_room(omissions.without(items, self.trial), inputs, carried)
 
-    async def compact(self, items: Sequence[Item], authors: list[str], kept: Sequence[Draft] = ()) -> None:
+    async def compact(self, items: Sequence[Item], carried: Marks, kept: Sequence[Draft] = ()) -> None:
         text = "\n".join(line for item in items for line in omissions.as_lines(item))
         summarizer = Summarizer(self._summarize)
         summary = await summarizer.summary_of(text)
         if self._turn.kind != "compact" and len(summary) >= len(text) > 2 * SMALLEST_PIECE:
             raise UselessSummary("the model's summary is no shorter than the history, so the history is kept")
         try:
-            data = Marks(kept=list(kept), authors=authors).data()
+            data = replace(carried, kept=list(kept)).data()
             await self._turn.compact(summary, data=data, usage=summarizer.usage)
         except TooLarge:
-            await self._turn.compact(summary, data=Marks(authors=authors).data(), usage=summarizer.usage)
+            await self._turn.compact(summary, data=carried.data(), usage=summarizer.usage)
         self._recorder.wrote = True
 
-    async def _make_room(self, items: Sequence[Item], inputs: set[str], authors: list[str]) -> bool:
+    async def _make_room(self, items: Sequence[Item], inputs: set[str], carried: Marks) -> bool:
         """What the turn is answering follows the summary word for word, unless that has proved too long."""
         asked = [item for item in items if isinstance(item, Prompt) and item.id in inputs]
         keeps = not self._compactions and len(asked) < len(items)
@@ -87,7 +89,7 @@ class Recovery:
         if keeps and isinstance(last := items[-1], Step):
             brief = omissions.leave_out(last, Omission(last.id, "middle", LAST_STEP_CHARACTERS))
             kept.append(Draft("\n".join([wording.LAST_STEP, *omissions.as_lines(brief), wording.GO_ON])))
-        await self.compact(items, authors, kept or [Draft(wording.GO_ON)])
+        await self.compact(items, carried, kept or [Draft(wording.GO_ON)])
         self._compactions += 1
         self._start_afresh()
         return True
