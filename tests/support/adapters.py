@@ -67,3 +67,22 @@ def openai_agents(model, api="responses"):
     from turnkeeper.agents.openai_agents import adapt
 
     return adapt(Agent("Assistant", model=openai_model(model, api)))
+
+
+def langchain_model(model, api="responses", **options):
+    if api == "anthropic":
+        from langchain_anthropic import ChatAnthropic
+
+        return ChatAnthropic(model="claude-sonnet-4-6", api_key="none", base_url=model.origin)
+    from langchain_openai import ChatOpenAI
+
+    options["use_responses_api"] = api == "responses"
+    return ChatOpenAI(model="scripted", api_key="none", base_url=model.url, **options)
+
+
+def langgraph(model, api="responses", tools=()):
+    from langchain.agents import create_agent
+
+    from turnkeeper.agents.langgraph import adapt
+
+    return adapt(create_agent(langchain_model(model, api), tools))

@@ -31,6 +31,7 @@ BUILDERS = {name: getattr(adapters, name) for name in ADAPTERS if name != "acp"}
 OTHERS = {api: partial(adapters.pydantic_ai, api=api) for api in ("responses", "anthropic", "gemini")}
 OTHERS["openai_agents_chat"] = partial(adapters.openai_agents, api="chat")
 OTHERS["tool_loop"] = adapters.tool_loop
+QUICK_IN_LANGGRAPH = ("streaming", "reasoning", "usage", "steering", "replay", "waiting", "odd_responses")
 
 
 def test_the_table_has_every_check_and_every_adapter():
@@ -38,8 +39,11 @@ def test_the_table_has_every_check_and_every_adapter():
     assert {each.name for each in pkgutil.iter_modules(turnkeeper.agents.__path__)} - {"toolkit"} == set(ADAPTERS)
 
 
-@pytest.mark.parametrize("name", CHECKS)
-@pytest.mark.parametrize("adapter", ADAPTERS)
+def cell(adapter, name):
+    return (slow if adapter == "langgraph" and name not in QUICK_IN_LANGGRAPH else pytest.param)(adapter, name)
+
+
+@pytest.mark.parametrize(("adapter", "name"), [cell(adapter, name) for adapter in ADAPTERS for name in CHECKS])
 def test_the_table_says_what_an_adapter_supports(adapter, name, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     finding = check(name, getattr(adapters, adapter), timeout=PATIENCE)
