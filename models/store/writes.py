@@ -102,7 +102,8 @@ def put_rows(connection: Connection, row_type: type, rows: Sequence[Any]) -> int
 
 def _upsert(value: SQL, row_type: type, count: int) -> Any:
     codec = codec_for(row_type)
-    insert = codec.table.insert_many([[value] * codec.width] * count, codec.columns)
+    row = f"({', '.join([value.sql] * codec.width)})"  # peewee takes milliseconds over a node for each
+    insert = codec.table.insert_from(SQL(f"VALUES {', '.join([row] * count)}"), codec.columns)
     if row_type is EntryRow:
         return insert  # the transcript only grows
     key = codec.table._meta.get_primary_keys()
