@@ -80,6 +80,8 @@ def _same_orders(turn: TurnRow, was: TurnRow) -> bool:
 class SessionActor(Actor[SessionMail]):
     """Takes one call at a time through `_step`. Later calls wait in line while that step waits for the store."""
 
+    _stalled_by: StoreError
+
     def __init__(
         self,
         id: str,
@@ -239,6 +241,9 @@ class SessionActor(Actor[SessionMail]):
         while call := self._line.next():
             if type(call.command) is Burst:
                 self._stream_out(call.command)
+            elif self._env.client and self._line.stalled and getattr(call.command, "needs", "viewer") != "viewer":
+                # It would be refused by what the client has not been able to undo, such as its own half of a fill.
+                call.answer(type(self._stalled_by)(str(self._stalled_by)))
             else:
                 self._line.current, self._suspended = call, self._step(call)
                 return True
@@ -359,6 +364,7 @@ class SessionActor(Actor[SessionMail]):
             call.abandon(error.with_traceback(None))
         else:
             self._line.stalled.append(call)
+            self._stalled_by = error.with_traceback(None)
             self.later(RETRY_STORE_AFTER, _RetryStalled())
 
     # Applying

@@ -23,6 +23,7 @@ from turnkeeper.models.errors import (
     HostPresent,
     InvalidArgument,
     StoreError,
+    TurnkeeperError,
     Unavailable,
     Unsupported,
 )
@@ -221,12 +222,14 @@ class Route:
     def _watch(self, _: None) -> None:
         if self.closed or not isinstance(self._location, SqliteFile):
             return
-        self._thread.later(LOOK_EVERY, (self._watch, None))
-        if self._remote and self._remote.is_connected():
-            self._remote.check_pulse()
-        elif self._direct:
-            with suppress(Forbidden, Unsupported, Unavailable):  # the next call says so
-                self._connect()
+        try:
+            if self._remote and self._remote.is_connected():
+                self._remote.check_pulse()
+            elif self._direct:
+                with suppress(TurnkeeperError):  # the next call says so
+                    self._connect()
+        finally:
+            self._thread.later(LOOK_EVERY, (self._watch, None))  # only now, or a slow look would starve the calls
 
     def _absence(self) -> str:
         if self._remote and self._remote.is_connected():

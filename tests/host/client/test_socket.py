@@ -15,6 +15,7 @@ import pytest
 
 from tests.support.helpers import PATIENCE, background, converse, dialogue, eventually, queued, reply, submit
 from turnkeeper import Client, Forbidden, Host, Limits, OutcomeUnknown, Unavailable
+from turnkeeper.models.store.sqlite import SqliteFile
 from turnkeeper.models.store.sqlite.lock import HostLock
 
 NOBODY = 65534
@@ -158,6 +159,7 @@ def test_a_frozen_host_keeps_no_call_waiting_for_ever(open_victim, open_client, 
         os.waitpid(turn.pid, os.WUNTRACED)
         with pytest.raises(OutcomeUnknown, match="did not answer"):
             submit(chat, "B")
+        assert [chat.info().status for _ in range(2)] == ["running"] * 2  # which it reads from the file
     finally:
         os.kill(turn.pid, signal.SIGCONT)
     submit(chat, "B")
@@ -196,6 +198,24 @@ def test_a_stream_that_is_read_late_has_its_hosts_last_events(host, open_client,
     assert next(events).kind == "snapshot"
     of_the_host = takewhile(lambda event: event.kind not in ("snapshot", "heartbeat"), events)
     assert [event.data["status"] for event in of_the_host if event.kind == "turn"] == ["running", "interrupted"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs locks that only Linux has")
+def test_an_import_that_a_host_cuts_short_is_made_again(client, store):
+    class Entries(list):
+        def __iter__(self):
+            for number, entry in enumerate(dialogue(1000)):
+                if number == 900 and not cuts:
+                    cuts.append(SqliteFile(store))
+                    cuts[0].acquire(0)  # as a host does that is slow to open
+                yield entry
+
+    cuts, chat = [], client.session("chat")
+    importing = background(chat.import_transcript, Entries())
+    eventually(lambda: cuts and "does not answer" in client.status().problems[0])
+    cuts[0].release()
+    importing.result(PATIENCE)
+    assert len(chat.export()["entries"]) == 1000
 
 
 def test_a_project_is_relative_to_the_client(open_victim, open_client, tmp_path, monkeypatch):
