@@ -9,7 +9,7 @@ from agents import FunctionTool
 from openai.types.responses import Response as ApiResponse
 from openai.types.responses import ResponseOutputMessage, ResponseOutputText
 
-from turnkeeper.agents.toolkit import Call, File, Item, Prompt, Response, as_json
+from turnkeeper.agents.toolkit import Call, File, Item, Prompt, Response, Step, as_json
 from turnkeeper.models.launch import ToolSpec
 from turnkeeper.models.records import Usage
 
@@ -64,12 +64,28 @@ def as_tool(spec: ToolSpec, run: Any = None) -> FunctionTool:
 
 def agent_name(items: Sequence[Item]) -> str | None:
     """Who answered last, or was handed the conversation."""
-    for item in reversed(items):
-        results = [] if isinstance(item, Prompt) else [call.result for call in item.calls if call.result]
-        for native in (*(result.native for result in results), item.native):
-            if isinstance(native, dict) and isinstance(native.get("agent"), str):
-                return str(native["agent"])
+    for step in (item for item in reversed(items) if isinstance(item, Step)):
+        author = _agent_in(step.native)
+        after = (_agent_in(call.result.native) for call in step.calls if call.result)
+        if name := next((each for each in after if each not in (None, author)), author):
+            return name
     return None
+
+
+def has_called(items: Sequence[Item], name: str, turn_id: str) -> bool:
+    """Whether this agent has called a tool in this turn."""
+    steps = (item for item in items if isinstance(item, Step) and item.turn_id == turn_id)
+    return any(step.calls and _agent_in(step.native) == name for step in steps)
+
+
+def namespaces(items: Sequence[Item]) -> dict[str, str]:
+    """Those of the last step's calls, by id."""
+    step = next((item for item in reversed(items) if isinstance(item, Step)), None)
+    return {each["call_id"]: each["namespace"] for each in (to_input(step) if step else ()) if each.get("namespace")}
+
+
+def _agent_in(native: Any) -> str | None:
+    return native["agent"] if isinstance(native, dict) and isinstance(native.get("agent"), str) else None
 
 
 def _results(calls: Sequence[Call]) -> list[dict[str, Any]]:

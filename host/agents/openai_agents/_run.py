@@ -8,14 +8,14 @@ from itertools import takewhile
 from typing import Any
 
 import agents
-from agents import Agent, ItemHelpers, Model, ModelResponse, RunConfig, RunContextWrapper, Runner
+from agents import Agent, FunctionTool, ItemHelpers, Model, ModelResponse, RunConfig, RunContextWrapper, Runner
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 from pydantic_core import to_json
 
 from turnkeeper.agents.openai_agents import _items as items
 from turnkeeper.agents.openai_agents._models import SETTINGS, launched_model, request
-from turnkeeper.agents.toolkit import Call, Conversation, Options, Prompt, Response
+from turnkeeper.agents.toolkit import Call, Conversation, Options, Prompt, Response, wording
 from turnkeeper.models.errors import TurnStopped
 from turnkeeper.models.launch import Subagent
 from turnkeeper.runtime.turn import Turn
@@ -54,6 +54,7 @@ class TurnRun(agents.RunHooks[Any]):
         self._run: dict[str, Any] = {"context": context, "max_turns": max_turns, "hooks": self}
         self._run["run_config"] = replace(config, model=None, input_guardrails=None)
         self._input: list[Any] | None = None
+        self._has_called = False
         self._screened: set[str] = set()
         self._withheld: tuple[Response, Any] | None = None
         """A reply that output guardrails have yet to pass."""
@@ -75,6 +76,10 @@ class TurnRun(agents.RunHooks[Any]):
             state = result.to_state()
             denials = await asyncio.gather(*map(self._denial, result.interruptions))
             for asked, denial in zip(result.interruptions, denials, strict=True):
+                if self.chat.turn.stopping:  # it came while another call waited for its answer
+                    denial = wording.STOPPED
+                    if any(call.id == asked.call_id for call in self.chat.tools.open):
+                        await self.chat.tools.finish(asked.call_id or "", denial, outcome="skipped")
                 state.approve(asked) if denial is None else state.reject(asked, rejection_message=denial)
             result = await Runner.run(agent, state, **dict[str, Any](self._run, context=None))
         if self._withheld:
@@ -88,7 +93,9 @@ class TurnRun(agents.RunHooks[Any]):
         return await self.chat.tools.denial_within(asked.name or "", asked.arguments)
 
     def _model(self, agent: Agent[Any]) -> Model:
-        chosen = self._config.model or agent.model
+        return self._resolved(self._config.model or agent.model)
+
+    def _resolved(self, chosen: Model | str | None) -> Model:
         return chosen if isinstance(chosen, Model) else self._config.model_provider.get_model(chosen)
 
     def _stand_in(self, agent: Agent[Any]) -> Agent[Any]:
@@ -120,50 +127,64 @@ class TurnRun(agents.RunHooks[Any]):
         self._input = None
         if all(tools.provides(call.name) for call in tools.open):  # or else they waited for a person, and come first
             await asyncio.gather(*(tools.call(call.id) for call in tools.open))
-            history = await self.chat.before_request()
-            await self._screen(list(takewhile(lambda item: isinstance(item, Prompt), reversed(history))), context)
+            while not await self._screen(history := await self.chat.before_request(), context):
+                pass
             self._input = await self.chat.translate(history, items.to_input)
+            self._has_called = items.has_called(history, self._active.name, self.chat.turn.id)
 
-    async def _screen(self, prompts: list[Any], context: RunContextWrapper[Any]) -> None:
-        """Each message, steering too, passes the input guardrails before any model sees it."""
+    async def _screen(self, history: list[Any], context: RunContextWrapper[Any]) -> bool:
+        """Each message, steering too, passes the input guardrails before any model sees it.
+
+        `False` if one that an earlier turn left unanswered has been withdrawn, so that `history` is out of date.
+        """
         own = [] if self._active is self._first else self._active.input_guardrails
         guardrails = [*self._first.input_guardrails, *own, *(self._config.input_guardrails or ())]
-        for prompt in (each for each in prompts if guardrails and each.turn_id and each.id not in self._screened):
+        prompts = takewhile(lambda item: isinstance(item, Prompt), reversed(history)) if guardrails else ()
+        for prompt in (each for each in prompts if each.is_message and each.turn_id and each.id not in self._screened):
             said: Any = await self.chat.translate([prompt], items.to_input)
             said = said[0]["content"] if isinstance(said[0]["content"], str) else said
             for result in await asyncio.gather(*(each.run(self._active, said, context) for each in guardrails)):
                 if result.output.tripwire_triggered:
                     await self.chat.withdraw(prompt, f"The guardrail {result.guardrail.get_name()!r} refused a message")
-                    raise _Ended
+                    if prompt.turn_id == self.chat.turn.id:
+                        raise _Ended
+                    return False
             self._screened.add(prompt.id)
+        return True
 
     async def _respond(self, **asked: Any) -> ModelResponse:
         """What the SDK is left to do: its own tools' calls, or to check the reply."""
-        tools, said, namespaces = self.chat.tools, Response(), dict[str, Any]()
+        tools, said = self.chat.tools, Response()
         if self._input is not None:
             asked["input"] = self._input
-            said, output = await self._request(**asked)
+            said = await self._request(**asked)
             if not said.calls:
                 if not (self._withheld or (said.text.strip() and not said.partial)):
                     raise _Ended
                 return ModelResponse([items.reply_item(said.text)], items.sdk_usage(said.usage), None)
-            namespaces = {each["name"]: each["namespace"] for each in output if each.get("namespace")}
-        known = {tool.name for tool in asked["tools"]} | {handoff.tool_name for handoff in asked["handoffs"]}
+        known = {tool.qualified_name for tool in asked["tools"] if isinstance(tool, FunctionTool)}
+        known |= {handoff.tool_name for handoff in asked["handoffs"]}
+        own = [call for call in tools.open if not tools.provides(call.name)]
+        namespaces = items.namespaces(await self.chat.history()) if own else {}
         calls: list[Any] = []
-        for call in (call for call in tools.open if not tools.provides(call.name)):
-            if call.name in known:
-                calls.append(ResponseFunctionToolCall(**items.call_item(call), namespace=namespaces.get(call.name)))
+        for call in own:
+            namespace = namespaces.get(call.id)
+            name = call.name if namespace in (None, call.name) else f"{namespace}.{call.name}"
+            if name in known:
+                calls.append(ResponseFunctionToolCall(**items.call_item(call), namespace=namespace))
             else:
-                await tools.finish(call.id, f"There is no tool {call.name!r}.", outcome="failed")
+                await tools.finish(call.id, f"There is no tool {name!r}.", outcome="failed")
         return ModelResponse(calls, items.sdk_usage(said.usage), None, end_turn=False)
 
-    async def _request(
-        self, system_instructions: str | None, tools: list[Any], **asked: Any
-    ) -> tuple[Response, list[dict[str, Any]]]:
+    async def _request(self, system_instructions: str | None, tools: list[Any], **asked: Any) -> Response:
         chat, call_ids = self.chat, dict[int, str]()
         guarded = self._active.output_guardrails or self._config.output_guardrails
         own = [tool for tool in tools if chat.tools.allows(tool.name) and not chat.tools.provides(tool.name)]
         asked["tools"] = [*own, *map(items.as_tool, chat.tools.specs)]
+        # The SDK knows neither what plan mode withholds, nor of calls to host tools or before this start.
+        withheld = [tool.name for tool in tools if not chat.tools.allows(tool.name)]
+        if asked["model_settings"].tool_choice in withheld or (self._has_called and self._active.reset_tool_choice):
+            asked["model_settings"] = replace(asked["model_settings"], tool_choice=None)
         asked["system_instructions"] = "\n\n".join(filter(None, (system_instructions, *chat.instructions))) or None
 
         async def observe(event: Any) -> None:
@@ -180,7 +201,7 @@ class TurnRun(agents.RunHooks[Any]):
             self._withheld = said, native
         else:
             await chat.record(said, native)
-        return said, output
+        return said
 
     async def on_tool_end(self, context: RunContextWrapper[Any], agent: Agent[Any], tool: Any, result: object) -> None:
         if isinstance(context, ToolContext) and context.tool_call:
@@ -200,21 +221,27 @@ class TurnRun(agents.RunHooks[Any]):
         return items.to_response(*await request(model, None, system_instructions=instructions, input=text, **_PLAIN))
 
     async def _delegate(self, subagent: Subagent, task: str, parent: Call) -> str:
-        turn, tools = self.chat.turn, self.chat.tools
+        turn, tools, cut = self.chat.turn, self.chat.tools, False
 
         async def call(context: ToolContext[Any], arguments: str) -> str:
             return (await tools.call_within(parent, Call(context.tool_call_id, context.tool_name, arguments))).text
 
-        class Account(agents.RunHooks[Any]):
-            async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
-                tools.spent(parent.id, items.to_usage(response.usage))
-                if turn.stopping:
-                    raise TurnStopped("the user stopped the turn before the subagent was done")
+        async def respond(**asked: Any) -> ModelResponse:
+            nonlocal cut
+            if turn.stopping:
+                raise TurnStopped("the user stopped the turn before the subagent was done")
+            response, cut = await request(model, None, **asked)
+            tools.spent(parent.id, usage := items.to_response(response, cut).usage)
+            return ModelResponse(response.output, items.sdk_usage(usage), None)
 
         async with AsyncExitStack() as clients:
-            model = await launched_model(turn, subagent, clients) or self._model(self._active)
+            chosen = await launched_model(turn, subagent, clients)
+            model = self._resolved(chosen) if chosen else self._model(self._active)
+            stand_in: Any = copy(model)
+            stand_in.get_response = respond
             own: list[Any] = [items.as_tool(spec, call) for spec in tools.of(subagent)]
-            helper = Agent[Any](subagent.name, instructions=subagent.instructions, model=model, tools=own)
+            helper = Agent[Any](subagent.name, instructions=subagent.instructions, model=stand_in, tools=own)
             config = replace(self._run["run_config"], output_guardrails=None)
-            options: dict[str, Any] = {**self._run, "hooks": Account(), "run_config": config}
-            return str((await Runner.run(helper, task, **options)).final_output)
+            options: dict[str, Any] = {**self._run, "hooks": None, "run_config": config}
+            report = str((await Runner.run(helper, task, **options)).final_output)
+        return report + (wording.CUT_REPORT if cut else "")

@@ -46,6 +46,7 @@ from turnkeeper.agents.pydantic_ai import _messages as messages
 from turnkeeper.agents.pydantic_ai._hooks import Hooks, as_tool, returned
 from turnkeeper.agents.pydantic_ai._models import can_stream, launched_model, retries
 from turnkeeper.agents.toolkit import Call, Conversation, Options, Outcome, Prompt, Response, Step, as_json
+from turnkeeper.agents.toolkit.wording import CUT_REPORT
 from turnkeeper.models.errors import TurnStopped
 from turnkeeper.models.launch import Subagent, ToolSpec
 from turnkeeper.runtime.turn import Turn
@@ -250,8 +251,6 @@ class TurnRun:
 
             return as_tool(spec, call)
 
-        if subagent.model and not subagent.provider:
-            subagent = msgspec.structs.replace(subagent, provider=turn.launch.provider, base_url=turn.launch.base_url)
         own_model = await launched_model(turn, subagent)
         async with own_model or nullcontext():
             agent = Agent(
@@ -269,7 +268,7 @@ class TurnRun:
                         tools.spent(parent.id, messages.to_response(node.model_response).usage)
         assert run.result
         cut = messages.to_response(run.result.response).partial
-        return run.result.output + ("\n[The report was cut short here.]" if cut else "")
+        return run.result.output + (CUT_REPORT if cut else "")
 
 
 def _last_prompts(items: Sequence[Any]) -> list[Prompt]:

@@ -38,6 +38,9 @@ _SETUP = _any_of(
     r"model.not.found|(invalid|unknown) model|not a valid model|decommissioned|invalid schema|\btools[.\[]\d",
     r"tool_choice|response_format|reasoning.effort|does not support tools",
 )
+_NEVER_ACCEPTED = _any_of(  # whatever the status, and though some of it reads like a matter of the setup
+    r"(input|prompt|content) was flagged|invalid_prompt|encrypted.content|image input|image: unknown format",
+)
 _FILE = _any_of(r"image|\bpdf\b|audio|video|documents?\b|\bfile|media.?type|mime")
 _CONTENT = _any_of(r"\bmessages?[ .\[:]|content|tool.(use|call|result)|function.(call|response)|signature|\bitem\b")
 _OUTAGE = _any_of(r"overloaded|server_error|\bapi_error|unavailable|internal.(server.)?error|timed? ?out")
@@ -112,9 +115,11 @@ def _kind(chain: list[BaseException]) -> Kind:
         return "fatal"
     if status == 429:  # no wait helps a request that is larger than a whole minute's allowance
         return "overflow" if "Request too large" in said else "rate_limit"
+    from_provider = status or re.search(r"API|Model|Provider|ContextOverflow", classes)
+    if from_provider and _NEVER_ACCEPTED.search(said):
+        return "content"
     if status in (401, 403, 404):
         return "content" if status == 404 and re.search(r"Item with id|support image", said) else "fatal"
-    from_provider = status or re.search(r"API|Model|Provider|ContextOverflow", classes)
     if status == 413 or (from_provider and _OVERFLOW.search(f"{classes} {said}")):
         return "overflow"
     if status in (400, 415, 422):

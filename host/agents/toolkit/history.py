@@ -210,7 +210,8 @@ def result_of(text: str, outcome: Outcome = "success", native: Any = None) -> To
 def prompt_of(id: str, draft: Draft, entry: Entry, label: str = "") -> Prompt:
     text = "\n".join(each for each in (label, draft.text) if each.strip())
     parts = [*([text] if text else []), *map(_opened, draft.attachments)]
-    return Prompt(id, tuple(parts) or ("[An empty message]",), None, entry.turn_id, len(draft.attachments))
+    said = tuple(parts) or ("[An empty message]",)
+    return Prompt(id, said, None, entry.turn_id, len(draft.attachments), entry.role == "user")
 
 
 def _opened(attachment: Attachment) -> str | File | Attachment:

@@ -58,6 +58,8 @@ class Prompt:
     turn_id: str | None = None
     attachments: int = 0
     """How many of the last `parts` are, or stand for, attachments."""
+    is_message: bool = False
+    """Whether it is what a user sent, and not a summary, a note, or the stand-in for what is left out."""
     memo: list[Any] = field(default_factory=list, init=False, repr=False)
 
 

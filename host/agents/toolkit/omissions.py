@@ -43,7 +43,8 @@ def leave_out(item: Item, omission: Omission) -> Item:
     """`item` itself, if it has nothing of the kind."""
     if isinstance(item, Prompt):
         parts = _parts_without(item, omission)
-        return item if parts == item.parts else replace(item, parts=parts, native=None)
+        is_message = item.is_message and omission.what != "all"
+        return item if parts == item.parts else replace(item, parts=parts, native=None, is_message=is_message)
     if item.calls and omission.what in ("calls", "all"):  # results end in the user's voice, and so must their stand-in
         lines = [_REFUSED] if omission.what == "all" else [_AS_TEXT, *as_lines(item)]
         return Prompt(item.id, ("\n".join(lines),), turn_id=item.turn_id)

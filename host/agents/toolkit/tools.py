@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import msgspec
+
 from turnkeeper.agents.toolkit import mending, wording
 from turnkeeper.agents.toolkit.failures import classify
 from turnkeeper.agents.toolkit.history import result_of
@@ -209,6 +211,8 @@ class Tools:
             raise NotFound(f"there is no skill {call.args['name']!r}")
         for subagent in launch.subagents:
             if self._delegate and subagent.name == call.args["subagent"]:
+                if subagent.model and not subagent.provider:
+                    subagent = msgspec.structs.replace(subagent, provider=launch.provider, base_url=launch.base_url)
                 return await self._delegate(subagent, call.args["task"], call)
         raise NotFound(f"there is no subagent {call.args['subagent']!r}")
 

@@ -18,6 +18,7 @@ GO_ON = "Go on from where you were. Do not repeat what is done."
 BEGINNING = "[The conversation begins here.]"
 NOT_RUN = "The turn ended first, so this call did not run."
 STOPPED = "The user stopped the turn, so this call did not run."
+CUT_REPORT = "\n[The report was cut short here.]"
 NO_OUTPUT = "[No output]"
 _MODES = {
     "plan": "You are in plan mode: look around, change nothing, and offer your plan with `propose_plan`.",
