@@ -12,6 +12,7 @@ with needs_extra("openai-agents"):
 
 from turnkeeper.agents.openai_agents._models import turn_config
 from turnkeeper.agents.openai_agents._run import TurnRun
+from turnkeeper.agents.openai_agents._servers import Servers
 from turnkeeper.agents.openai_agents._team import team_of
 from turnkeeper.agents.toolkit import Options
 from turnkeeper.models.errors import InvalidArgument
@@ -50,12 +51,14 @@ def adapt(
     options = Options("openai_agents", effects=effects, auto_compact=auto_compact, open_attachment=open_attachment)
     config = run_config or agents.RunConfig()
     team = team_of(agent, config)
+    servers = Servers(team.values())
 
     async def adapted(turn: Turn) -> None:
         # What fails before the first `take()` leaves the input pending, so the setup comes first.
         async with AsyncExitStack() as clients:
             context = context_for(turn) if context_for else None
             context = await context if inspect.isawaitable(context) else context
+            await clients.enter_async_context(servers.connected())
             run = TurnRun(turn, options, agent, team, await turn_config(turn, config, clients), context, max_turns)
             await run.chat.run(run.answer)
 

@@ -2,8 +2,11 @@
 
 import asyncio
 import json
+import sys
 import threading
+from pathlib import Path
 
+import psutil
 import pytest
 from agents import (
     Agent,
@@ -14,6 +17,7 @@ from agents import (
     input_guardrail,
     tool_namespace,
 )
+from agents.mcp import MCPServerStdio
 from openai import AsyncOpenAI
 
 from tests.support.adapters import openai_model
@@ -178,3 +182,23 @@ def test_a_message_that_was_never_checked_is_refused_at_no_cost_to_the_next(open
     assert ask(chat, "Do my algebra").turn.status == "failed"
     model.script("Hello.")
     assert (ask(chat, "Hi").reply, "algebra" in sent(model)) == ("Hello.", False)
+
+
+@pytest.mark.integration
+def test_turns_share_an_mcp_server_that_nobody_connected_and_the_last_one_closes_it(open_host, model, make):
+    command = {"command": sys.executable, "args": [str(Path(__file__).with_name("mcp_server.py"))]}
+    server = MCPServerStdio(command, require_approval="always", client_session_timeout_seconds=PATIENCE)
+    host = open_host(adapt(make(mcp_servers=[server])))
+    for names in ("ab", "c"):
+        waiting = []
+        for chat in map(host.session, names):
+            model.script(Reply(calls=[Call("pid")]))
+            waiting.append((chat, chat.submit("Which?"), open_request(chat)))
+        pids = set()
+        for chat, message, request in waiting:
+            model.script("That one.")
+            chat.answer(request.id, True)
+            assert chat.wait(message.id, PATIENCE).reply == "That one."
+            pids |= {int(entry.text) for entry in chat.transcript() if entry.role == "tool_result"}
+        (pid,) = pids
+        assert not psutil.pid_exists(pid)
