@@ -7,13 +7,16 @@ EDITABLE := --config-settings editable_mode=strict
 # The tests start hundreds of interpreters, each of which would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo chat test test-floors test-integrations test-postgres chaos simulate bench docs lint format check-install venv clean
+.PHONY: demo chat serve test test-floors test-integrations test-postgres chaos simulate bench docs lint format check-install venv clean
 
 demo: .venv-demo/installed
 	@TURNKEEPER_CHAT_COMMAND='make chat' .venv-demo/bin/turnkeeper demo
 
 chat: .venv-chat/installed
 	@.venv-chat/bin/turnkeeper chat $(ARGS)
+
+serve: .venv-chat/installed
+	@.venv-chat/bin/turnkeeper serve $(ARGS)
 
 test: venv
 	$(BIN)/pytest -n 4 $(ARGS)
@@ -23,6 +26,7 @@ test-floors: .venv-floors/installed
 
 test-integrations: venv
 	tests/integrations/install-agents
+	tests/integrations/browser/install
 	tests/integrations/install-web-clients
 	tests/integrations/loopback-only $(BIN)/pytest -n 2 -m integration $(ARGS)
 
@@ -75,7 +79,7 @@ $(LINKED): | .venv/installed
 .venv-chat/installed: setup.cfg $(SOURCES)
 	$(PYTHON) -m venv .venv-chat
 	@rm -rf build/lib
-	.venv-chat/bin/pip install --quiet --disable-pip-version-check '.[console,pydantic-ai,acp]'
+	.venv-chat/bin/pip install --quiet --disable-pip-version-check '.[console,pydantic-ai,acp,web]'
 	@touch $@
 
 .venv-floors/installed: setup.cfg tests/floors.py $(SOURCES)

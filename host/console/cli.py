@@ -35,6 +35,6 @@ class Commands(click.Group):
 def main() -> None:
     """A durable turn queue for hosts of AI agents.
 
-    STORE is the path of a SQLite file, or a postgresql:// URL. All but `chat`, `restore` and `copy` work
+    STORE is the path of a SQLite file, or a postgresql:// URL. All but `chat`, `serve`, `restore` and `copy` work
     beside a live host, and so does `chat --attach`.
     """

@@ -46,8 +46,8 @@ const named = (name, value) => `${name.replaceAll("\n", "\\n")}: ${JSON.stringif
 
 /** The names of a text before and after a change. Before, a new file has null. */
 function pairIn(args) {
-  const fits = ([old, now]) => (args[old] === null || typeof args[old] === "string") && typeof args[now] === "string";
-  return isObject(args) && PAIRS.find((pair) => fits(pair) && args[pair[0]] !== args[pair[1]]);
+  const fits = (old, now) => (args[old] === null || typeof args[old] === "string") && typeof args[now] === "string";
+  return isObject(args) && PAIRS.find(([old, now]) => fits(old, now) && args[old] !== args[now]);
 }
 
 /** All between the first and the last changed line counts as changed. Three lines on each side give the place. */

@@ -15,7 +15,9 @@ const about = await client.call("GET", "/about.json");
 const title = byId("title");
 /** Each conversation keeps its own draft, so a message that comes back late returns to its own. */
 const chats = new Map();
-let chat, unfollow, stale = false;
+/** @type {Chat} */
+let chat;
+let unfollow, stale = false;
 
 function changed() {
   if (chat.live.get().connection === "deleted") return startNew(true);

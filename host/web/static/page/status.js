@@ -10,7 +10,7 @@ export function showStatus(chat) {
   const [state, words] = activity(chat);
   byId("activity").dataset.state = state;
   setText(byId("activity"), words);
-  const view = ({ tone, text, label, act }) => h(`div.notice.${tone}`, {}, h("span", {}, text), label && button(label, act));
+  const view = ({ tone, text, label = "", act = null }) => h(`div.notice.${tone}`, {}, h("span", {}, text), label && button(label, act));
   sync(byId("notices"), [...notices(chat)].map((notice) => ({
     key: `${chat.session.id}\n${notice.text}\n${notice.about}`,
     make: () => view(notice),
