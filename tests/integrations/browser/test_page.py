@@ -178,7 +178,7 @@ def test_streaming_questions_stop_regenerate_and_edit(page, puppet):
     expect(page.locator(".streaming")).to_have_text("So far")
     button(page, "Stop").click()
     button(page, "Stop now").click()
-    expect(page.locator("#notices")).to_contain_text("The last turn was aborted.")
+    expect(page.locator("#notices")).to_contain_text("The last turn was stopped.")
 
     button(page, "Regenerate").click()
     turn = puppet.next_turn()
