@@ -81,7 +81,11 @@ class Run:
                 if session := await client.claim_earlier(link, self._history):
                     return session
             except Unanswered as error:
-                log_failure("the ACP agent hung on loading a session, so a new one is given the transcript", error)
+                log_failure(
+                    "the ACP agent hung on loading a session, so a new one is given the transcript",
+                    error,
+                    session_id=self._turn.session_id,
+                )
                 self._agent.unloadable.add(link.session_id)
         return await client.claim_new(self._cwd, self._turn.superseded)
 
@@ -158,7 +162,11 @@ class Run:
             recap = Recap() if suspect and self._recap is None else None
         if recap is None:
             return shown
-        log_failure("the model refused a session of the ACP agent, so a new one is given the transcript", shown)
+        log_failure(
+            "the model refused a session of the ACP agent, so a new one is given the transcript",
+            shown,
+            session_id=self._turn.session_id,
+        )
         await recorder.abandon_calls()
         return Poisoned(recap)
 
