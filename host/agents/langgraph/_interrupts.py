@@ -12,10 +12,10 @@ from turnkeeper.models.records import Question
 
 
 class _Answer(str):
-    """Graphs often say `if interrupt("Go ahead?"):`, which a typed "no" must not pass."""
+    """Graphs often say `if interrupt("Go ahead?"):`, which nothing but a clear yes may pass."""
 
     def __bool__(self) -> bool:
-        return self.strip(" .!").lower() not in ("", "n", "no", "false")
+        return self.strip(" .!").lower() in ("y", "yes", "true", "ok", "okay", "approve", "approved")
 
 
 async def answers(chat: Conversation, interrupts: list[Interrupt]) -> dict[str, Any]:

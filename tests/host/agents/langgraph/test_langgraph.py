@@ -111,7 +111,10 @@ def test_an_approval_outlasts_a_restart_and_a_denial_gives_its_reason(model, llm
     assert (first, "I need b" in second) == ("removed a", True)
 
 
-@pytest.mark.parametrize(("schema", "given", "reply"), [(None, "no", "kept"), (None, "ok", "ok"), (int, "7", "7")])
+@pytest.mark.parametrize(
+    ("schema", "given", "reply"),
+    [(None, "no", "kept"), (None, "No, don't", "kept"), (None, "ok", "ok"), (int, "7", "7")],
+)
 def test_an_interrupt_is_a_question_and_earlier_nodes_do_not_run_again(open_host, schema, given, reply):
     prepared = []
 
