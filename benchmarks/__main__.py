@@ -14,8 +14,10 @@ QUICK = 0.1
 
 def select(names: tuple[str, ...]) -> dict[str, list[str]]:
     """The cases to run, by benchmark."""
+    if not names:
+        return {name: list(cases) for name, cases in runner.HEADLINE.items()}
     selected: dict[str, list[str]] = {}
-    for each in names or runner.USUAL:
+    for each in [part for name in names for part in (runner.ALL if name == "all" else [name])]:
         name, _, case = each.partition("/")
         if name not in runner.NAMES:
             raise click.UsageError(f"there is no benchmark {name!r}; choose from {', '.join(runner.NAMES)}")
@@ -39,13 +41,16 @@ def select(names: tuple[str, ...]) -> dict[str, list[str]]:
     help="Where the temporary stores go.  [default: build]",
 )
 def main(names: tuple[str, ...], runs: int | None, quick: bool, here: bool, saved: Path | None, folder: Path) -> None:
-    """Run the benchmarks in NAMES, or all but soak and peer-settings.
+    """Run the benchmarks in NAMES, or else those that the docs report, whose figures go to build/speed.json.
 
-    BENCHMARK/CASE names one case, such as throughput/Host.
+    BENCHMARK/CASE names one case, such as throughput/Host, and `all` is all but soak and peer-settings.
 
     The exit status is 1 if a case failed to do its work. A missed target is only reported.
     """
     selected = select(names)
+    if not (names or saved):
+        saved = runner.RESULTS
+        saved.parent.mkdir(exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
     if gauges.file_system(folder) in ("tmpfs", "ramfs"):
         raise click.UsageError(f"{folder} is in memory, where a sync costs nothing; give a --folder on a disk")
@@ -66,6 +71,9 @@ def main(names: tuple[str, ...], runs: int | None, quick: bool, here: bool, save
             report.show(console, name, summary)
             if saved:  # after each, so that an interrupted run keeps what it has
                 saved.write_text(json.dumps(results, indent=1) + "\n")
+    if len(selected) > 1:
+        console.print("\nEvery target that was measured", style="bold")
+        console.print(report.targets_table(report.measured_targets(results["benchmarks"].values())))
     sys.exit(failed)
 
 

@@ -16,7 +16,16 @@ import psutil
 from benchmarks.suite import Figures
 
 MIB = 1024 * 1024
-PACKAGES = ("turnkeeper", "dbos", "huey", "persist-queue", "pi-durable-python")
+PACKAGES = (
+    "turnkeeper",
+    "dbos",
+    "huey",
+    "langgraph",
+    "langgraph-checkpoint-sqlite",
+    "persist-queue",
+    "pi-durable-python",
+    "pydantic-ai-slim",
+)
 
 
 class Stopwatch:

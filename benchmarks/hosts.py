@@ -5,13 +5,19 @@ from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 
 from benchmarks.agents import answer
-from benchmarks.suite import ROOT, Run
+from benchmarks.suite import ROOT, Run, verify
 from benchmarks.workload import PATIENCE, AsyncSubmit, Contender, Submit
-from turnkeeper import AsyncHost, Host, Sidecar
+from turnkeeper import AsyncHost, AsyncSession, Host, Sidecar
 
 
 def sidecar(function: str) -> Sidecar:
     return Sidecar(f"benchmarks.agents:{function}", cwd=ROOT)
+
+
+async def reply(chat: AsyncSession, text: str) -> str:
+    result = await chat.wait((await chat.submit(text)).id, PATIENCE)
+    verify(result.turn.status == "completed", f"the turn ended as {result.turn.status}: {result.turn.error}")
+    return result.reply
 
 
 def submitter(host: AsyncHost) -> AsyncSubmit:

@@ -1,5 +1,6 @@
 """Turns runs into medians and verdicts, as data and as tables."""
 
+from collections.abc import Iterable
 from statistics import median
 from typing import Any
 
@@ -45,6 +46,14 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def bound(target: dict[str, Any]) -> str:
+    return "".join(f"{key.replace('_', ' ')} {target[key]:g}" for key in ("at_least", "at_most") if target[key])
+
+
+def measured_targets(summaries: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [target for each in summaries for target in each["targets"] if target["verdict"] in ("met", "missed")]
+
+
 def show(console: Console, name: str, summary: dict[str, Any]) -> None:
     console.print(f"\n{name}: {summary['about']}", style="bold")
     console.print(_figures_table(summary["cases"]))
@@ -53,7 +62,7 @@ def show(console: Console, name: str, summary: dict[str, Any]) -> None:
     for case, result in summary["cases"].items():
         if result["peer"]:
             console.print(f"  {case}: {result['peer']}", style="dim")
-    console.print(_targets_table(summary["targets"]))
+    console.print(targets_table(summary["targets"]))
 
 
 def _figures_table(cases: dict[str, Any]) -> Table:
@@ -68,10 +77,9 @@ def _figures_table(cases: dict[str, Any]) -> Table:
     return table
 
 
-def _targets_table(targets: list[dict[str, Any]]) -> Table:
+def targets_table(targets: list[dict[str, Any]]) -> Table:
     table = Table("measure", Column("value", justify="right"), "target", "", box=box.SIMPLE_HEAD)
     for target in targets:
-        bounds = [f"{key.replace('_', ' ')} {target[key]:g}" for key in ("at_least", "at_most") if target[key]]
         value = "" if target["value"] is None else number(target["value"])
-        table.add_row(target["label"], value, "".join(bounds), target["verdict"], style=STYLES.get(target["verdict"]))
+        table.add_row(target["label"], value, bound(target), target["verdict"], style=STYLES.get(target["verdict"]))
     return table

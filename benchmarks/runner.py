@@ -10,7 +10,20 @@ from pathlib import Path
 
 from benchmarks.suite import ROOT, Benchmark, Figures, Run
 
+RESULTS = ROOT / "build" / "speed.json"
+_QUEUES = ("Host", "AsyncHost", "huey", "persist-queue")
+HEADLINE = {
+    "step": ("20", "200", "2000", "LangGraph"),
+    "throughput": _QUEUES,
+    "slow-disk": _QUEUES,
+    "latency": _QUEUES,
+    "adapter": ("pydantic-ai",),
+}
+"""The cases that run when none is named, and that the docs report."""
+
 USUAL = (
+    "step",
+    "adapter",
     "throughput",
     "latency",
     "profile",
@@ -25,7 +38,8 @@ USUAL = (
     "postgres",
     "conversations-postgres",
 )
-NAMES = (*USUAL, "soak", "peer-settings")
+ALL = (*USUAL, "slow-disk")
+NAMES = (*ALL, "soak", "peer-settings")
 
 
 def load(name: str) -> Benchmark:
@@ -46,14 +60,14 @@ def run_interleaved(name: str, cases: list[str], runs: int, run: Run) -> dict[st
         for number in range(runs):
             for case in reversed(cases) if number % 2 else cases:
                 print(f"{name}/{case}: run {number + 1} of {runs}", file=sys.stderr)
-                samples[case].append(_run_in_child(name, case, replace(run, prepared=prepared)))
+                samples[case].append(run_in_child(name, case, replace(run, prepared=prepared)))
     return samples
 
 
-def _run_in_child(name: str, case: str, run: Run) -> Figures | None:
+def run_in_child(name: str, case: str, run: Run, env: dict[str, str] | None = None) -> Figures | None:
     with tempfile.TemporaryDirectory(dir=run.folder) as folder:
         order = json.dumps([name, case, folder, run.scale, run.prepared])
-        child = subprocess.run([sys.executable, "-m", "benchmarks.runner"], input=order, text=True, cwd=ROOT)
+        child = subprocess.run([sys.executable, "-m", "benchmarks.runner"], input=order, text=True, cwd=ROOT, env=env)
         return None if child.returncode else json.loads(Path(folder, "figures.json").read_text())
 
 

@@ -18,7 +18,11 @@ BENCHMARK = Benchmark(
     "from an idle submit until take() returns, or a peer's handler starts",
     {name: Case(partial(measure, host)) for name, host in HOSTS.items()} | peer_cases(measure),
     [
-        Target(f"{name} / the quickest peer", ratio(figure(name, MEDIAN), best_peer(min, MEDIAN)), at_most=times)
+        Target(
+            f"Idle submit to take(): {name} / the quickest peer",
+            ratio(figure(name, MEDIAN), best_peer(min, MEDIAN)),
+            at_most=times,
+        )
         for name, times in TIMES_THE_QUICKEST_PEER.items()
     ],
 )

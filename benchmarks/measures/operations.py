@@ -12,23 +12,17 @@ from unittest import mock
 
 from benchmarks.agents import answer
 from benchmarks.gauges import Stopwatch
-from benchmarks.hosts import submitter
+from benchmarks.hosts import reply, submitter
 from benchmarks.suite import ROOT, Benchmark, Case, Figures, Run, Target, figure, ratio, verify
-from benchmarks.workload import PATIENCE, exchange_async, new_text, session_ids
+from benchmarks.workload import exchange_async, new_text, session_ids
 from tests.support.model_server import ModelServer
-from turnkeeper import Agent, AsyncHost, AsyncSession, Limits, Tool, Turn
+from turnkeeper import Agent, AsyncHost, Limits, Tool, Turn
 
 SIZES = {"usual": 1, "tenfold": 10}
 TEXT_BYTES = 2000
 
 Group = Callable[[Run, str, int, Stopwatch], Awaitable[None]]
 """Times some operations on a new store, at a multiple of their usual size."""
-
-
-async def reply(chat: AsyncSession, text: str) -> str:
-    result = await chat.wait((await chat.submit(text)).id, PATIENCE)
-    verify(result.turn.status == "completed", f"the turn ended as {result.turn.status}: {result.turn.error}")
-    return result.reply
 
 
 async def queue(run: Run, store: str, times: int, watch: Stopwatch) -> None:

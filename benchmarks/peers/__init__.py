@@ -18,6 +18,7 @@ PEERS = {
     "DBOS": (dbos.on_sqlite, dbos.GUARANTEES),
     "pi-durable": (pi_durable.contender, pi_durable.GUARANTEES),
 }
+FASTEST = ("huey", "persist-queue")
 
 
 def peer_cases(measure: Callable[[Contender, Run], Figures]) -> dict[str, Case]:
@@ -25,5 +26,5 @@ def peer_cases(measure: Callable[[Contender, Run], Figures]) -> dict[str, Case]:
 
 
 def best_peer(best: Callable[..., float], figure: str) -> Callable[[Medians], float]:
-    """Every peer must have been measured."""
-    return lambda medians: best(medians[name][figure] for name in PEERS)
+    """Among `FASTEST`, which must both have been measured."""
+    return lambda medians: best(medians[name][figure] for name in FASTEST)
