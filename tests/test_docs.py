@@ -110,7 +110,8 @@ def test_a_traceback_names_an_error_by_its_public_module():
         ("Host().session().submit", "draft", "QueueFull:"),
     ],
 )
-def test_an_editor_shows_the_signature_and_docstring_of_a_blocking_call(call, argument, says, tmp_path):
+def test_an_editor_shows_the_signature_and_docstring_of_a_blocking_call(call, argument, says, tmp_path, monkeypatch):
+    monkeypatch.setattr(jedi.settings, "cache_directory", tmp_path)  # its own has no lock, and workers would share it
     script = jedi.Script(f"from turnkeeper import Client, Host\n{call}(", path=tmp_path / "app.py")
     (hover,), (signature,) = script.help(2, len(call) - 1), script.get_signatures()
     assert says in hover.docstring(raw=True)

@@ -88,7 +88,7 @@ class ChatApp(OrderedKeysApp):
         self._request: RequestView | None = None
         self._notices = status.Notices()
         self._queue = QueueView(self._choose)
-        self._composer = Composer(self._submit)
+        self._composer = Composer(self._submit, self._cancel_edit)
         self._drafts: dict[str, SessionDraft] = {}
         self._models: dict[str, QueueModel] = {}
         self.model = self._model_of(host.session(session_id))
@@ -230,7 +230,7 @@ class ChatApp(OrderedKeysApp):
         else:
             self._composer.catch_focus(ROW_KEYS)  # the last row may have gone a moment ago
 
-    def on_composer_edit_cancelled(self) -> None:
+    def _cancel_edit(self) -> None:
         self.model.cancel_edit()
         self._composer.replacing = False
 

@@ -30,14 +30,12 @@ class Composer(TextArea):
     replacing = var(False, bindings=True)
     """Set while the draft would replace a message in the transcript."""
 
-    class EditCancelled(Message):
-        """Esc was pressed while `replacing`."""
-
     class LeftUpwards(Message):
         """Up was pressed on the first line."""
 
-    def __init__(self, send: Callable[[Literal["queue", "steer"]], object]) -> None:
-        self._send = send
+    def __init__(self, send: Callable[[Literal["queue", "steer"]], object], cancel_edit: Callable[[], object]) -> None:
+        # Called at once, since a message to the app could arrive after the next key.
+        self._send, self._cancel_edit = send, cancel_edit
         self._restored = Draft()
         self._stray_keys: Collection[str] = ()
         super().__init__(placeholder="Write a message. Enter sends it, and @path attaches a file.")
@@ -69,7 +67,7 @@ class Composer(TextArea):
         self.border_title = "Enter replaces this message and all that came after it" if replacing else None
 
     def action_cancel_edit(self) -> None:
-        self.post_message(self.EditCancelled())
+        self._cancel_edit()
         self.escape_goes_back = False
 
     def action_back(self) -> None:

@@ -87,7 +87,8 @@ async def test_what_is_typed_during_an_edit_is_kept(store):
 async def test_another_authors_row_cannot_be_edited(store):
     async with client(store) as it:
         await it.host.session("chat", Principal("guest")).submit("theirs")
-        it.model.apply(await anext(it.events))
+        while not it.model.rows:
+            it.model.apply(await anext(it.events))
         assert it.model.rows[0].actions == {"send_now", "remove"}
 
 

@@ -52,7 +52,7 @@ def test_an_early_and_a_late_client_see_the_same_request(host, chat, puppet):
 
         answered = host.session("chat", Principal("ann", "approver")).answer(request.id, True)
         assert (answered.state, answered.answered_by) == ("approved", "ann")
-        event = next(early)
+        event = next(each for each in early if each.kind != "settings")  # she has become the session's user
         assert (event.kind, event.data, seen.apply(event).requests) == ("request", answered.to_dict(), ())
     assert approved.result(PATIENCE) is True
 
