@@ -44,8 +44,9 @@ def media_type(attachment: Attachment) -> str:
 
 
 def is_local(attachment: Attachment) -> bool:
-    """Some agents read such a file unasked. Parsers of URLs drop blanks and control characters."""
-    return re.sub(r"[\x00-\x20]", "", attachment.uri.partition(":")[0]).lower() == "file"
+    """Some agents read a `file:` URI or a path unasked. Parsers of URLs drop blanks and control characters."""
+    scheme, colon, _ = attachment.uri.partition(":")
+    return not (colon and re.fullmatch(r"(?!file$)[a-z][a-z0-9+.-]+", re.sub(r"[\x00-\x20]", "", scheme).lower()))
 
 
 def numbered(message: Message, number: int) -> Attachment:

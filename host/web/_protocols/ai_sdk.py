@@ -77,6 +77,7 @@ async def _post(visit: Visit, body: ChatRequest) -> Response:
             return _stream(Reply(chat, await history.regenerate(chat, stored, old)))
         if old:
             return _stream(Reply(chat, await history.edit(chat, old, await _draft(chat, message))))
+        return _stream(Reply(chat, await history.send_again(chat, message.id, await _draft(chat, message))))
     return _stream(Reply(chat, await history.send(chat, message.id, await _draft(chat, message))))
 
 

@@ -6,10 +6,12 @@ stored under the client's id and a suffix, which clients never see.
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Self
 
+from turnkeeper.models.errors import NotFound
 from turnkeeper.models.json_values import encode
 from turnkeeper.models.messages.commands import digest_of
 from turnkeeper.models.records import Draft, Entry, Message
@@ -113,6 +115,15 @@ def pending(view: Snapshot) -> tuple[Message, ...]:
 async def send(chat: Chat, id: str, draft: Draft) -> str:
     await chat.call("submit", draft=draft, id=id)
     return id
+
+
+async def send_again(chat: Chat, id: str, draft: Draft) -> str:
+    """A withdrawn message keeps its id for ever, so it goes anew under one derived from it."""
+    free = id
+    with suppress(NotFound):
+        while (await chat.call("message", id=free)).state == "cancelled":
+            free = f"{id}~{blake2b(free.encode(), digest_size=8).hexdigest()}"
+    return await send(chat, free, draft)
 
 
 async def edit(chat: Chat, old: Message, draft: Draft) -> str:

@@ -25,7 +25,7 @@ export class Chat {
   #earlier = [];
   #draft;
   #inOrder = Promise.resolve();
-  #inDoubt = null;
+  #doubt = null;
 
   /**
    * @param {import("../turnkeeper.js").Session} session
@@ -37,6 +37,7 @@ export class Chat {
     this.user = user;
     this.changed = changed;
     this.live = session.watch();
+    this.#doubt = JSON.parse(sessionStorage.getItem(`doubt:${session.id}`));
     this.#draft = { ...NO_DRAFT, text: sessionStorage.getItem(`draft:${session.id}`) ?? "" };
   }
 
@@ -68,7 +69,17 @@ export class Chat {
     return this.#draft;
   }
 
+  #setDoubt(doubt) {
+    this.#doubt = doubt;
+    try {
+      sessionStorage.setItem(`doubt:${this.session.id}`, JSON.stringify(doubt));
+    } catch {
+      sessionStorage.removeItem(`doubt:${this.session.id}`);
+    }
+  }
+
   set draft(draft) {
+    if (this.#doubt && !holdsAnything(draft)) this.#setDoubt(null);
     this.#draft = draft;
     try {
       sessionStorage.setItem(`draft:${this.session.id}`, draft.text);
@@ -138,23 +149,28 @@ export class Chat {
 
   /** Empties the composer at once, so that the next keys begin a new draft. A refused draft goes back. */
   submit(whenBusy = "queue") {
-    const { draft, replacing } = this;
+    const { draft: whole, replacing } = this, doubt = this.#doubt;
+    const joined = doubt && whole.text.startsWith(`${doubt.draft.text}\n`);
+    const draft = joined ? doubt.draft : whole;
     if (!draft.text.trim() && !draft.attachments.length) return;
     this.draft = NO_DRAFT;
+    if (joined) {
+      const attachments = whole.attachments.filter((each) => !draft.attachments.includes(each));
+      this.draft = { text: whole.text.slice(draft.text.length + 1), attachments };
+    }
     this.replacing = null;
     this.call(async () => {
       // A draft that may have been stored is sent again under the same id, so that it cannot run twice.
-      const id = this.#inDoubt && sameDraft(this.#inDoubt.draft, draft) ? this.#inDoubt.id : newId();
+      const id = doubt && sameDraft(doubt.draft, draft) ? doubt.id : newId();
       try {
         await this.session.submit(draft, { id, when_busy: /** @type {any} */ (whenBusy), replacing: replacing?.id });
       } catch (error) {
         this.#giveBack(draft);
         if (!["conflict", "not_found"].includes(error.code)) this.replacing ??= replacing;
+        if (isInDoubt(error) || (id === doubt?.id && error.code !== "conflict")) this.#setDoubt({ draft, id });
         if (!isInDoubt(error)) throw error;
-        this.#inDoubt = { draft, id };
         return this.tell(IN_DOUBT);
       }
-      if (this.#inDoubt?.id === id) this.#inDoubt = null;
       await this.#entitle(draft);
     });
   }
