@@ -110,3 +110,8 @@ def together(*functions):
 
     futures = [background(run, function) for function in functions]
     return [future.exception(PATIENCE) or future.result() for future in futures]
+
+
+def problems(host):
+    """Without the one that a host behind a pooler always has."""
+    return [each for each in host.status().problems if "pooler" not in each]

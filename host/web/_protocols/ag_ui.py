@@ -103,10 +103,6 @@ async def _submit(chat: Chat, stored: History, message: ThreadMessage, run_id: s
     if (old := stored.find(message.id)) is None:
         return await history.send(chat, message.id, draft)
     if not history.same_content(old.draft, draft):
-        past = (entry.message for entry in await chat.call("transcript", limit=1000, superseded=True))
-        forms = (each.draft for each in past if each and history.client_id(each.id) == message.id)
-        if any(each.metadata == draft.metadata and history.same_content(each, draft) for each in forms):
-            return old.id  # a late repeat of a run that an edit has replaced
         return await history.edit(chat, old, draft)
     being_answered = stored.view.turn is not None and old.id == stored.latest
     if being_answered or old.draft.metadata == draft.metadata:

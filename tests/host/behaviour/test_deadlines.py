@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from tests.support.clock import limits
-from tests.support.helpers import PATIENCE, hand_off, hold, in_process, reply, status, submit
+from tests.support.helpers import PATIENCE, hand_off, hold, in_process, problems, reply, status, submit
 from tests.support.waiting import eventually
 from turnkeeper import Limits, Tool
 from turnkeeper.testing import Gate
@@ -153,4 +153,4 @@ def test_an_on_result_that_hangs_is_tried_again_with_twice_the_time(open_host, a
     doubled = [f"on_result took over {0.05 * 2**times:g} s for session 'chat'" for times in range(1, 10)]
     eventually(lambda: any(problem.startswith(tuple(doubled)) for problem in host.status().problems))
     mended.set()
-    eventually(lambda: posted == ["echo: A", "echo: B"] and host.status().problems == ())
+    eventually(lambda: posted == ["echo: A", "echo: B"] and not problems(host))

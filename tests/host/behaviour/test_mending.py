@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.clock import limits
-from tests.support.helpers import await_child, await_hold, hold, in_process, reply, submit
+from tests.support.helpers import await_child, await_hold, hold, in_process, problems, reply, submit
 from tests.support.waiting import eventually
 from turnkeeper import RestartPolicy, Unavailable
 from turnkeeper.testing import kill_actor
@@ -87,4 +87,4 @@ def test_a_failed_child_is_tried_again_when_its_window_has_room(clock, open_host
     assert await_child(host, child, "running").restarts == 2
     puppet.autoplay()
     submit(host.session("chat"), "A")
-    assert (reply(host.session("chat"), "A"), host.status().problems) == ("echo: A", ())
+    assert (reply(host.session("chat"), "A"), problems(host)) == ("echo: A", [])

@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from tests.support import ROOT
-from tests.support.helpers import PATIENCE, await_hold, hand_off, reply, status, submit
+from tests.support.helpers import PATIENCE, await_hold, hand_off, problems, reply, status, submit
 from tests.support.waiting import eventually
 from turnkeeper import Client, Inspector, Limits, QueueFull, RetryLater, Sidecar, Tool
 
@@ -127,7 +127,7 @@ def test_the_log_line_of_a_failed_on_result_names_its_session(open_host, agent):
 def test_a_log_line_names_its_session(open_host, agent):
     agent.fail("A", RuntimeError())
     records = []
-    sink = logger.add(lambda line: records.append(line.record))
+    sink = logger.add(lambda line: records.append(line.record), filter=lambda each: "pooler" not in each["message"])
     try:
         status(chat := open_host(agent).session("chat-7"), chat.submit("A").id)
     finally:
@@ -141,19 +141,19 @@ def test_problems_name_what_is_waited_out_and_are_gone_afterwards(open_host, age
     async def post(result):
         assert works.is_set()
 
-    def problems():
-        return [each for each in host.status().problems if "pooler" not in each]
-
     agent.fail("R", RetryLater(after=3600))
     host = open_host(agent, on_result=post)
-    assert problems() == []
+    assert problems(host) == []
     submit(host.session("slow"), "R")
     submit(host.session("owed"), "A")
-    eventually(lambda: len(problems()) == 2)
-    assert "'slow' is held as 'backoff'" in problems()[0] and "on_result failed for session 'owed'" in problems()[1]
+    eventually(lambda: len(problems(host)) == 2)
+    assert (
+        "'slow' is held as 'backoff'" in problems(host)[0]
+        and "on_result failed for session 'owed'" in problems(host)[1]
+    )
     works.set()
     host.session("slow").resume()
-    eventually(lambda: not problems())
+    eventually(lambda: not problems(host))
 
 
 def test_a_store_that_does_not_answer_is_a_problem(core, open_host, agent, monkeypatch):

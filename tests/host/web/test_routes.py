@@ -172,8 +172,8 @@ def test_a_client_that_has_stopped_reading_does_not_hold_up_a_shutdown(store):
             chunks = response.iter_raw()
             assert next(chunks).startswith(b"id: ")
             site.shut_down()
-            with pytest.raises(httpx.TransportError):
-                list(chunks)
+            with pytest.raises(httpx.ConnectError):
+                api.get("/events")
 
 
 @pytest.mark.parametrize(

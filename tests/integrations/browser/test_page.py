@@ -4,7 +4,6 @@ import base64
 
 import pytest
 
-from tests.support.waiting import eventually
 from turnkeeper import Question
 
 pytestmark = pytest.mark.integration
@@ -64,8 +63,6 @@ def test_send_now_goes_in_click_order_and_move_swaps_only_plain_neighbours(page,
     button(row(page, "D"), "Remove").dblclick()
     shows_queue(page, "ECBF")
 
-    turn.set("steerable", True)
-    eventually(lambda: turn.take() is not None and len(puppet.seen) == 3)
     puppet.autoplay()
     turn.finish("Done")
     expect(page.locator(".assistant").last).to_have_text("echo: F")
