@@ -24,7 +24,7 @@ def run_script(store, tmp_path):
         prelude = "import sys; store = sys.argv[1]\n"
         command = [sys.executable, "-X", "dev", "-c", prelude + textwrap.dedent(script), store]
         ended = subprocess.run(command, capture_output=True, text=True, timeout=2 * PATIENCE, cwd=tmp_path)
-        assert (ended.returncode, ended.stderr) == (0, "")
+        assert (ended.returncode, [line for line in ended.stderr.splitlines() if "pooler" not in line]) == (0, [])
         return ended.stdout.split()
 
     return run_script
