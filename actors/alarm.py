@@ -2,8 +2,8 @@
 
 from math import inf
 
+from turnkeeper.actors.load_throttle import SESSIONS_PER_ROUND
 from turnkeeper.actors.mail import Answered, Call, Job
-from turnkeeper.actors.router.load_throttle import SESSIONS_PER_ROUND
 from turnkeeper.models.messages.commands import Refresh
 from turnkeeper.models.messages.operations import ListDeadlines
 from turnkeeper.supervision.actor import Actor, Mail, OnCrash, Ref

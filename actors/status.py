@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from turnkeeper.actors.feed import Feed
 from turnkeeper.actors.mail import ChildChanged
-from turnkeeper.actors.session.feed import Feed
 from turnkeeper.models.records import ChildStatus, HostStatus
 from turnkeeper.supervision.actor import Ref
 

@@ -16,13 +16,13 @@ from functools import partial
 from typing import Any
 
 from turnkeeper.actors.alarm import AlarmActor, Watch
+from turnkeeper.actors.capacity import CapacityActor
 from turnkeeper.actors.cluster.actor import ClientCluster, Cluster, Join, SharedCluster
 from turnkeeper.actors.core.batcher import BatcherActor
 from turnkeeper.actors.core.thread import Rest
 from turnkeeper.actors.delivery import NewRun
 from turnkeeper.actors.mail import Call, Runtime
 from turnkeeper.actors.router.actor import Close, Drain, RouterActor, RouterMail
-from turnkeeper.actors.router.capacity import CapacityActor
 from turnkeeper.actors.router.health import Health
 from turnkeeper.actors.session.actor import Wiring
 from turnkeeper.actors.status import StatusBoard

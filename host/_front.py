@@ -6,7 +6,7 @@ from datetime import timedelta
 from turnkeeper._engine import transfer
 from turnkeeper._engine.backend import Backend
 from turnkeeper._engine.listing import Listing
-from turnkeeper._engine.waiting import Caller
+from turnkeeper._waiting import Caller
 from turnkeeper.events import AsyncEvents, HostEvents
 from turnkeeper.models.checks import check_id, check_seconds, check_type
 from turnkeeper.models.errors import MAX_SECONDS, InvalidArgument

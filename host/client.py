@@ -5,8 +5,8 @@ from typing import Self
 
 from turnkeeper._client.handles import ClientEvents, ClientSession, routed
 from turnkeeper._client.wire import HOST_CALLS, Target
-from turnkeeper._engine.waiting import LoopWaiter, ThreadWaiter, Waiter, blocking, finish
 from turnkeeper._front import Front
+from turnkeeper._waiting import LoopWaiter, ThreadWaiter, Waiter, blocking, finish
 from turnkeeper.events import AsyncEvents, Events
 from turnkeeper.models.records import OWNER, Principal
 from turnkeeper.session import AsyncSession, Session

@@ -6,9 +6,9 @@ from concurrent.futures import Future
 from typing import Self, cast
 
 from turnkeeper._engine.backend import Backend
-from turnkeeper._engine.waiting import Caller, finish
+from turnkeeper._waiting import Caller, finish
+from turnkeeper.actors.feed import Feed, Published
 from turnkeeper.actors.mail import Call
-from turnkeeper.actors.session.feed import Feed, Published
 from turnkeeper.actors.session.subscribers import View
 from turnkeeper.models.checks import check_seconds
 from turnkeeper.models.errors import HostClosed

@@ -10,10 +10,10 @@ from turnkeeper._client.door import open_door
 from turnkeeper._engine.core import CoreKind
 from turnkeeper._engine.engine import Engine
 from turnkeeper._engine.listing import Listing
-from turnkeeper._engine.waiting import Caller, LoopWaiter, ThreadWaiter, Waiter, blocking, finish
 from turnkeeper._front import Front
 from turnkeeper._services.results import OnResult
 from turnkeeper._services.services import AllowFollowUp, ServiceOptions
+from turnkeeper._waiting import Caller, LoopWaiter, ThreadWaiter, Waiter, blocking, finish
 from turnkeeper.events import Events
 from turnkeeper.models.checks import check_seconds
 from turnkeeper.models.limits import Limits, RestartPolicy

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from turnkeeper._engine import transfer
 from turnkeeper._engine.listing import Listing
-from turnkeeper._engine.waiting import finish
+from turnkeeper._waiting import finish
 from turnkeeper.models.checks import check_id
 from turnkeeper.models.errors import NotFound, StoreError
 from turnkeeper.models.messages import T, operations

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from turnkeeper._engine import transfer
 from turnkeeper._engine.backend import Backend
-from turnkeeper._engine.waiting import Caller, blocking
+from turnkeeper._waiting import Caller, blocking
 from turnkeeper.events import AsyncEvents, Events, SessionEvents
 from turnkeeper.models.checks import (
     check_choice,

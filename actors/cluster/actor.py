@@ -11,7 +11,7 @@ from typing import Any
 from turnkeeper.actors.cluster.changes import Changes
 from turnkeeper.actors.cluster.relay import SharedReplyStream
 from turnkeeper.actors.mail import Answered, Call, ChildChanged, Conditions, Job, Standing
-from turnkeeper.actors.session.reply_stream import ReplyStream
+from turnkeeper.actors.reply_stream import ReplyStream
 from turnkeeper.actors.status import StatusBoard
 from turnkeeper.models.hosts import CLIENT, hosts_behind, is_unclaimed
 from turnkeeper.models.ids import new_id

@@ -4,7 +4,7 @@ from collections import deque
 
 import msgspec
 
-from turnkeeper.actors.session.reply_stream import ReplyStream
+from turnkeeper.actors.reply_stream import ReplyStream
 from turnkeeper.models.messages.notices import Streamed
 from turnkeeper.models.messages.operations import Loaded
 from turnkeeper.models.messages.protocol import Emit

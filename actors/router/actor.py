@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from turnkeeper.actors import mail
+from turnkeeper.actors.load_throttle import LoadThrottle
 from turnkeeper.actors.mail import Call, Job
 from turnkeeper.actors.router.calls import ExpireCalls, PendingCalls, TimeOut
 from turnkeeper.actors.router.health import CloseStage, Health
-from turnkeeper.actors.router.load_throttle import LoadThrottle
 from turnkeeper.actors.session.actor import SessionActor, SessionMail, Wiring
 from turnkeeper.actors.status import StatusBoard
 from turnkeeper.models.errors import HostClosed, TurnkeeperError, TurnStopped, Unavailable

@@ -7,10 +7,10 @@ from typing import Any, cast
 
 from turnkeeper.actors import mail
 from turnkeeper.actors.alarm import WakeAt
+from turnkeeper.actors.capacity import AskForSlot, SlotUse
 from turnkeeper.actors.cluster.actor import Cluster
 from turnkeeper.actors.delivery import AbortRun, Deliver, DeliveryActor, NewRun, RuntimeLost
 from turnkeeper.actors.mail import Answered, Burst, Call, Conditions, Job
-from turnkeeper.actors.router.capacity import AskForSlot, SlotUse
 from turnkeeper.actors.session.line import Line
 from turnkeeper.actors.session.new_entries import NewEntries
 from turnkeeper.actors.session.observer import Observer

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from turnkeeper.actors.session.feed import Feed, Published
+from turnkeeper.actors.feed import Feed, Published
 from turnkeeper.models.errors import TurnkeeperError
 from turnkeeper.models.json_values import same_json
 from turnkeeper.models.messages.operations import Loaded, ReadTranscript

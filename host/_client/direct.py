@@ -9,8 +9,8 @@ from typing import Any
 from turnkeeper._calls import CallSpec
 from turnkeeper._client.wire import Target
 from turnkeeper._engine.listing import Listing
-from turnkeeper._engine.waiting import Caller, Waiter
 from turnkeeper._front import Front
+from turnkeeper._waiting import Caller, Waiter
 from turnkeeper.actors.core.thread import REST_AFTER, Core, LocalStore, Store
 from turnkeeper.actors.mail import HostsChanged
 from turnkeeper.actors.system import ActorSystem, Blueprint

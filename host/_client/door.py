@@ -17,8 +17,8 @@ from turnkeeper._client import socket_file
 from turnkeeper._client.socket_file import Listener
 from turnkeeper._client.wire import CALLS, HOST_CALLS, VERSION, Hello, Invoke, Progress, Returned, Subscribe, Wire
 from turnkeeper._engine.backend import Backend
-from turnkeeper._engine.waiting import LoopCaller
 from turnkeeper._front import Front
+from turnkeeper._waiting import LoopCaller
 from turnkeeper.actors.system import ActorSystem
 from turnkeeper.events import AsyncEvents
 from turnkeeper.models.errors import Forbidden, HostClosed, TurnkeeperError, Unsupported, describe

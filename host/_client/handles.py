@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from turnkeeper._calls import SESSION_CALLS, CallSpec
 from turnkeeper._client.wire import Target
-from turnkeeper._engine.waiting import Waiter
+from turnkeeper._waiting import Waiter
 from turnkeeper.events import AsyncEvents
 from turnkeeper.models.checks import check_id, check_principal, check_seconds, check_type
 from turnkeeper.models.errors import HostClosed

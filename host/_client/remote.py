@@ -16,8 +16,8 @@ from msgspec import Raw
 
 from turnkeeper._calls import CallSpec
 from turnkeeper._client.wire import VERSION, Hello, Invoke, Progress, Returned, Subscribe, Target, Wire
-from turnkeeper._engine.waiting import Caller, Waiter
 from turnkeeper._front import Front
+from turnkeeper._waiting import Caller, Waiter
 from turnkeeper.events import AsyncEvents
 from turnkeeper.models.errors import HostClosed, OutcomeUnknown, TurnkeeperError
 from turnkeeper.models.hosts import Profile

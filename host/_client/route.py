@@ -15,7 +15,7 @@ from turnkeeper._client.direct import DirectLink
 from turnkeeper._client.remote import RemoteLink
 from turnkeeper._client.wire import Target
 from turnkeeper._engine.transfer import check_progress
-from turnkeeper._engine.waiting import Waiter
+from turnkeeper._waiting import Waiter
 from turnkeeper.events import AsyncEvents
 from turnkeeper.models.errors import (
     Forbidden,

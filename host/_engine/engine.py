@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from turnkeeper._engine import seams
 from turnkeeper._engine.core import CoreKind, core_child
-from turnkeeper._engine.waiting import LoopCaller
 from turnkeeper._services.results import OnResult, ResultPoster
 from turnkeeper._services.services import ServiceOptions, Services
+from turnkeeper._waiting import LoopCaller
 from turnkeeper.actors.sidecar import SidecarConnection
 from turnkeeper.actors.system import ActorSystem, Blueprint
 from turnkeeper.models.checks import check_choice, check_type

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar, cast
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from turnkeeper._engine.waiting import Caller
+from turnkeeper._waiting import Caller
 from turnkeeper.actors.mail import Call
 from turnkeeper.models import spans
 from turnkeeper.models.errors import Conflict, InvalidArgument, NotFound, OutcomeUnknown, TurnkeeperError

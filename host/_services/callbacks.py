@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from turnkeeper._engine.waiting import LoopCaller
+from turnkeeper._waiting import LoopCaller
 from turnkeeper.supervision.process import start_thread
 
 

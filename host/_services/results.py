@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from turnkeeper._engine.waiting import LoopCaller
+from turnkeeper._waiting import LoopCaller
 from turnkeeper.models.errors import TurnkeeperError
 from turnkeeper.models.log import log_failure
 from turnkeeper.models.messages.commands import Reported

@@ -8,11 +8,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turnkeeper._engine.waiting import LoopCaller
 from turnkeeper._services.callbacks import Callbacks, Overdue, Raised
 from turnkeeper._services.launch import Launcher
 from turnkeeper._services.run import ServedRun
 from turnkeeper._services.tools import ToolCalls, tools_by_name
+from turnkeeper._waiting import LoopCaller
 from turnkeeper.actors.mail import Call
 from turnkeeper.models.checks import check_timing
 from turnkeeper.models.errors import Forbidden, InvalidArgument, TurnStopped, Unavailable

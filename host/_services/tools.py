@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from turnkeeper._engine.waiting import LoopCaller
 from turnkeeper._services.callbacks import Callbacks, Overdue, Raised
 from turnkeeper._services.run import ServedRun
+from turnkeeper._waiting import LoopCaller
 from turnkeeper.models.checks import check_size, json_size
 from turnkeeper.models.errors import (
     Conflict,

@@ -5,8 +5,8 @@ import threading
 
 from tests.support.waiting import PATIENCE
 from turnkeeper import AsyncHost, Limits, Unavailable
+from turnkeeper.actors.load_throttle import SESSIONS_PER_ROUND
 from turnkeeper.actors.router import actor as router
-from turnkeeper.actors.router.load_throttle import SESSIONS_PER_ROUND
 from turnkeeper.models.store.batch import run_batch
 from turnkeeper.testing import ScriptedAgent
 

@@ -8,10 +8,10 @@ import pytest
 from tests.support.helpers import NO_RESTARTS, PATIENCE, QUICK_RESTARTS, background, reply, status, submit
 from tests.support.waiting import eventually
 from turnkeeper import HostClosed, Limits, Unavailable
+from turnkeeper.actors.capacity import CapacityActor
 from turnkeeper.actors.cluster.actor import ClusterActor
 from turnkeeper.actors.core.batcher import BatcherActor
 from turnkeeper.actors.router.actor import RouterActor
-from turnkeeper.actors.router.capacity import CapacityActor
 from turnkeeper.supervision.actor import Crash
 
 VICTIMS = [RouterActor, BatcherActor, ClusterActor, CapacityActor, "dispatcher"]
