@@ -12,7 +12,7 @@ import turnkeeper
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(turnkeeper.__file__).parent
-NOT_YET_CLEAN = ("chaos", "simulation", "host/console", "host/agents", "host/client/test_calls.py")
+NOT_YET_CLEAN = ("host/agents/acp", "host/client/test_calls.py")
 
 
 def lint_imports(folder, planted):
@@ -89,9 +89,16 @@ def reached(source):
         yield from ((node.lineno, name) for path in paths for name in path.split("."))
 
 
+def modules(package):
+    """Only packages are entered, so what is installed beside the tests, such as Node and its modules, is left out."""
+    yield from package.glob("*.py")
+    for marker in package.glob("*/__init__.py"):
+        yield from modules(marker.parent)
+
+
 def test_no_test_reaches_a_private_name(our_private_names):
     tests = ROOT / "tests"
-    checked = [path for path in tests.rglob("*.py") if not any(path.is_relative_to(tests / x) for x in NOT_YET_CLEAN)]
+    checked = [path for path in modules(tests) if not any(path.is_relative_to(tests / x) for x in NOT_YET_CLEAN)]
     found = [
         f"{path.relative_to(ROOT)}:{line}: {name}"
         for path in checked

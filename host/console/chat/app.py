@@ -81,7 +81,7 @@ class ChatApp(OrderedKeysApp):
         self._host = host
         self._agent_health = agent_health
         self._health = Health()
-        self._stale = False
+        self.frame_is_due = False
         self._top_line = status.TopLine()
         self._transcript = Transcript(WELCOME + hint)
         self._request_slot = VerticalGroup()
@@ -156,15 +156,15 @@ class ChatApp(OrderedKeysApp):
 
     def _draw_soon(self) -> None:
         """However fast events come, the screen is drawn once a frame."""
-        if not self._stale:
-            self._stale = True
+        if not self.frame_is_due:
+            self.frame_is_due = True
             # Not `set_timer`, which drops a timer that starts late: the screen would never be drawn again.
             asyncio.get_running_loop().call_later(FRAME, self.call_later, self._draw)
 
     async def _draw(self) -> None:
         if not self.is_running or self.return_code is not None:
             return  # the widgets are being taken down
-        self._stale = False
+        self.frame_is_due = False
         snapshot = self.model.snapshot
         self._transcript.stream(snapshot)
         self._top_line.show(self.model.session.id, snapshot, self._health.children)

@@ -15,10 +15,10 @@ from turnkeeper.console.chat.queue_view import QueueRow
 from turnkeeper.testing import Gate, ScriptedAgent
 
 
-async def until(condition, explain=lambda: "the condition never came true"):
+async def until(condition):
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
-        assert time.monotonic() < deadline, explain()
+        assert time.monotonic() < deadline, "the condition never came true"
         await asyncio.sleep(0.01)
     return value
 
@@ -36,15 +36,35 @@ def deaf_agent():
     return agent, gate
 
 
+def at_rest(app, calls_are_held):
+    """Whether all that the app knows is laid out and drawn. Until then, widgets are missing or about to move."""
+    working = [worker for worker in app.workers if not worker.is_finished]
+    screen = app.screen
+    widgets = screen.walk_children(with_self=True)
+    return not (
+        app.frame_is_due
+        or app.message_queue_size
+        or any(worker.node is not app or (worker.group == "calls" and not calls_are_held) for worker in working)
+        # Textual has no public word for the rest.
+        or app._batch_count
+        or screen._repaint_required
+        or screen._scroll_required
+        or screen._dirty_widgets
+        or any(each.message_queue_size or each._next_callbacks or not each.is_mounted for each in widgets)
+        or any(each._layout_required for each in widgets)
+    )
+
+
 class Screen:
+    """It looks at the app only while that is at rest, and a click lands in the same instant as the look before it."""
+
     def __init__(self, host, app, pilot):
         self.host, self.app, self.pilot = host, app, pilot
         self.chat = host.session("chat")
         self.composer = app.query_one(Composer)
-
-    @property
-    def text(self):
-        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+        self.delays = []
+        self.text = ""
+        """What the last look saw."""
 
     @property
     def rows(self):
@@ -52,23 +72,41 @@ class Screen:
         lines = [line for line in self.text.splitlines() if "Send now  Remove" in line]
         return [line.strip("│ ").split("   ")[0] for line in lines]
 
+    async def until(self, condition, what="the condition"):
+        """Look until `condition()` is true, and return its value."""
+        deadline = time.monotonic() + PATIENCE
+
+        def look():
+            if not at_rest(self.app, not all(go.is_set() for go in self.delays)):
+                return None
+            self.text = "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+            return condition()
+
+        while not (value := await self._between_draws(look)):
+            assert time.monotonic() < deadline, f"waited in vain for {what} on\n{self.text}"
+            await asyncio.sleep(0.02)
+        return value
+
+    async def _between_draws(self, function):
+        done = asyncio.get_running_loop().create_future()
+        assert self.app.call_later(lambda: done.set_result(function())), "the app has ended"
+        return await asyncio.wait_for(done, PATIENCE)
+
     async def press(self, *keys):
         """In one burst, as a slow link delivers them."""
         for key in keys:
             self.app.post_message(events.Key("space", " ") if key in (" ", "space") else events.Key(key, None))
-        posted = asyncio.Event()
-        self.app.call_later(posted.set)
-        await posted.wait()
+        await self._between_draws(lambda: None)
         await self.app.typed.join()
 
     async def shows(self, *texts):
-        await until(lambda: all(text in self.text for text in texts), lambda: f"{texts} not in\n{self.text}")
+        await self.until(lambda: all(text in self.text for text in texts), texts)
 
     async def lacks(self, text):
-        await until(lambda: text not in self.text, lambda: f"{text!r} stays in\n{self.text}")
+        await self.until(lambda: text not in self.text, f"{text!r} to go")
 
     async def has_rows(self, *texts):
-        await until(lambda: self.rows == list(texts), lambda: f"{texts} are not the rows of\n{self.text}")
+        await self.until(lambda: self.rows == list(texts), f"the rows {texts}")
 
     async def send(self, *texts):
         for text in texts:
@@ -86,15 +124,22 @@ class Screen:
         return {button.name for button in row.query(Button) if not button.disabled}
 
     async def click(self, label, on=""):
-        await self.pilot.click(offset=await self.find(label, on))
+        """Click `label`, on the last line that also has `on`."""
 
-    async def find(self, label, on=""):
-        """Where `label` is drawn, on the last line that also has `on`."""
-        await self.shows(label, on)
-        await self.pilot.pause()
-        lines = self.text.splitlines()
-        y = max(y for y, line in enumerate(lines) if label in line and on in line)
-        return lines[y].rindex(label), y
+        await self.until(lambda: (at := self.find(label, on)) and self._click_at(*at), f"{label!r} beside {on!r}")
+        await self.shows()
+
+    def find(self, label, on=""):
+        lines = reversed(list(enumerate(self.text.splitlines())))
+        return next(((line.rindex(label), y) for y, line in lines if label in line and on in line), None)
+
+    def _click_at(self, x, y):
+        """Not `Pilot.click`, which lets the screen change before each of the three events."""
+        if self.app.get_widget_at(x, y)[0].has_class("-active"):  # a button is deaf while it shows the last click
+            return False
+        for event in (events.MouseDown, events.MouseUp, events.Click):
+            self.app.screen._forward_event(event(None, x, y, 0, 0, 1, False, False, False))
+        return True
 
 
 def delay(screen, name):
@@ -107,6 +152,7 @@ def delay(screen, name):
         return await call(*args, **options)
 
     setattr(session, name, delayed)
+    screen.delays.append(go)
     return go
 
 
@@ -114,6 +160,7 @@ def delay(screen, name):
 async def opened(store, agent, size=(80, 24), **options):
     async with AsyncHost(store, agent, **options) as host:
         app = ChatApp(host, "chat")
+        app.animation_level = "none"
         try:
             async with app.run_test(size=size, notifications=True) as pilot:
                 screen = Screen(host, app, pilot)

@@ -171,7 +171,7 @@ async def test_markup_and_escapes_are_text_everywhere(store):
     async with opened(store, agent) as screen:
 
         async def shown_times(times, beside):
-            await until(lambda: beside in screen.text and screen.text.count(shown) == times, lambda: screen.text)
+            await screen.until(lambda: beside in screen.text and screen.text.count(shown) == times, (times, beside))
             assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f]", screen.text)
 
         await screen.pilot.resize_terminal(120, 50)

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.host.console.screen import opened, until
+from tests.host.console.screen import opened
 from turnkeeper import Usage
 from turnkeeper.console.agents.tour import Tour
 from turnkeeper.testing import Gate, ScriptedAgent
@@ -147,7 +147,7 @@ async def test_the_picker_lists_titles_newest_first_and_a_given_title_stays(stor
     async with opened(store, ScriptedAgent()) as screen:
         await screen.host.session("named").configure(title="[b]Given[/]")
         await screen.send("What is\n a queue?", "And more")
-        await until(lambda: "What is a queue?" in screen.text.splitlines()[0])
+        await screen.until(lambda: "What is a queue?" in screen.text.splitlines()[0])
         await screen.shows("echo: And more", "idle")
         await screen.press("ctrl+o", *"named", "enter", *"hello", "enter")
         await screen.shows("echo: hello", "idle")

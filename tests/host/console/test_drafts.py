@@ -61,8 +61,7 @@ async def test_joiners_and_wide_spaces_can_be_typed_in_every_field(store):
         await screen.press("ctrl+o", *text, "enter", *text)
         screen.app.post_message(Key("ctrl+b", "\x02"))
         await screen.press("enter")
-        while screen.composer.has_focus:  # the field may move while the request is laid out
-            await screen.click("Your answer")
+        await screen.click("Your answer")
         await screen.press(*text, "ctrl+y")
         assert await answers.get() == [text, text, text]
 

@@ -22,7 +22,7 @@ async def test_promotion_delivers_in_click_order(store):
         await screen.click("Send now", on="four")
         await screen.has_rows("three", "four", "one", "two")
         await screen.click("Send now", on="one")
-        await until(lambda: screen.text.count("Waiting to send") == 3)
+        await screen.until(lambda: screen.text.count("Waiting to send") == 3)
         assert screen.enabled("three") == screen.enabled("one") == {"remove"}
 
         await screen.click("Remove", on="four")
@@ -147,12 +147,11 @@ async def test_a_double_click_removes_one_row(store):
     async with opened(store, deaf_agent()[0]) as screen:
         await screen.queue_behind_busy("one", "two")
         screen.app.CLICK_CHAIN_TIME_THRESHOLD = float("inf")
-        x, y = await screen.find("Remove", on="two")
+        x, y = screen.find("Remove", on="two")
         for _ in range(2):
             for event in (MouseDown, MouseUp):
                 screen.app.post_message(event(None, x, y, 0, 0, 1, False, False, False))
             await screen.lacks("two")
-            await screen.pilot.pause()
         await screen.press(*"six", "enter")
         await screen.has_rows("one", "six")
 

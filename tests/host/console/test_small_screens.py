@@ -31,7 +31,9 @@ async def test_the_composer_stays_in_view_on_a_crowded_screen_of_any_size(store)
 
 async def test_narrow_rows_keep_their_text_and_their_buttons(store):
     async with opened(store, deaf_agent()[0], size=(40, 14)) as screen:
-        await screen.send("busy", "the first message", "the second message")
+        await screen.send("busy")
+        await screen.shows("you    busy")
+        await screen.send("the first message", "the second message")
         await screen.click("s", on="the second message")
         await screen.shows("Waiting to send", "the second message")
         await screen.click("x", on="the first message")

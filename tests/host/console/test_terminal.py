@@ -14,7 +14,7 @@ import pytest
 
 from tests.host.console.command import EXECUTABLE, turnkeeper
 from tests.support.model_server import ModelServer
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Host, Inspector
 from turnkeeper.testing import ScriptedAgent
 
@@ -67,7 +67,7 @@ class Terminal:
 
     def shows(self, *texts):
         try:
-            eventually(lambda: all(map(self.text.__contains__, texts)))
+            eventually(lambda: all(map(self.text.__contains__, texts)), every=0.05)  # each look starts a process
         except AssertionError:
             pytest.fail(f"{texts} not in\n{self.text}")
 
@@ -110,6 +110,7 @@ def test_queued_rows_survive_kill_9_are_held_and_resume(terminal, tmp_path):
 @PLACES
 def test_what_an_agent_prints_goes_to_the_log_and_not_to_the_screen(terminal, tmp_path, place):
     terminal.chat("--agent", "mine:agent", "--log", "chat.log", *place)
+    (tmp_path / "drawn").touch()
     terminal.tmux("pipe-pane", f"cat > {shlex.quote(str(tmp_path / 'drawn'))}")
     terminal.press("hello", "Enter")
     terminal.shows("echo: hello")
@@ -156,7 +157,7 @@ def test_an_attached_chat_follows_hosts_as_they_come_and_go(terminal, tmp_path):
     with Host(store, agent, auto_resume=True) as host:
         terminal.shows("echo: one", "echo: two", "core ok")
         terminal.press("slow", "Enter")
-        gate.reached()
+        gate.reached(PATIENCE)
         terminal.press("C-q")
         terminal.shows("exit code 0.")
         assert host.session("chat").snapshot().turn.status == "running"
