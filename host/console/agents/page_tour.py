@@ -1,7 +1,7 @@
 """The agent that `turnkeeper serve` starts with: the tour, in the words of a page, with approvals that last."""
 
 from turnkeeper import Turn
-from turnkeeper.console.agents.tour import Tour
+from turnkeeper.console.agents.tour import Controls, Tour
 
 SUGGESTIONS = {
     "Show me the queue": "A slow reply from a scripted, offline agent",
@@ -10,16 +10,14 @@ SUGGESTIONS = {
     "Write some Markdown": "A list, a table and code",
 }
 
-_ON_A_PAGE = {
-    "**F5** has me answer again, **F4** edits your message, and **F3** unfolds my reasoning": (
-        "you can have me **regenerate** this answer, **edit** your message, or unfold my **reasoning**"
-    ),
-    " F2 leaves plan mode.": "",
-    "Press F2": "Turn on Plan mode below",
-    "Ctrl+S": "Ctrl+Enter",
-    "shows its address, and cannot be clicked": "opens in a new tab",
-    "Kill this process": "Kill the server",
-}
+_ON_A_PAGE = Controls(
+    going_back="you can have me **regenerate** this answer, **edit** your message, or unfold my **reasoning**",
+    enter_plan_mode="Turn on Plan mode below",
+    leave_plan_mode="The Plan mode button below leaves that mode",
+    steer_key="Ctrl+Enter",
+    a_link="opens in a new tab",
+    host="the server",
+)
 
 
 class PageTour(Tour):
@@ -33,10 +31,5 @@ class PageTour(Tour):
             await turn.record("tool_result", "Pretended to write." if approved else "Denied.", call_id=call.call_id)
         return await self._say(turn, "I was restarted while you thought it over, and your answer still reached me.")
 
-    async def _say(self, turn: Turn, text: str, *, partial: bool = False) -> None:
-        for in_a_terminal, on_a_page in _ON_A_PAGE.items():
-            text = text.replace(in_a_terminal, on_a_page)
-        await super()._say(turn, text, partial=partial)
 
-
-agent = PageTour(pace=0.08)
+agent = PageTour(pace=0.08, controls=_ON_A_PAGE)

@@ -5,6 +5,7 @@ import json
 import re
 import uuid
 from contextlib import suppress
+from dataclasses import dataclass
 
 from turnkeeper import Message, Question, Turn, Usage
 from turnkeeper.models.parts import PartKind
@@ -20,16 +21,29 @@ The agent here is scripted and offline. Say anything, or try:
   [b $text-primary]fail[/]      a turn that fails, and can be retried
 """
 
+
+@dataclass(frozen=True)
+class Controls:
+    """What the tour says of the screen that shows it. By default, that is the terminal's."""
+
+    going_back: str = "**F5** has me answer again, **F4** edits your message, and **F3** unfolds my reasoning"
+    enter_plan_mode: str = "Press F2"
+    leave_plan_mode: str = "F2 leaves plan mode"
+    steer_key: str = "Ctrl+S"
+    a_link: str = "shows its address, and cannot be clicked"
+    host: str = "this process"
+
+
 _INTRODUCTION = (
     "I am a scripted agent, and slow on purpose, so that you have time to write more. Send a few messages now: "
     "they wait in the queue below, and each gets a turn of its own.",
     "You can move, edit or remove a queued message. Click its buttons, or press Up to reach it. Send now is "
     "different: it joins this very turn, as soon as I finish a paragraph.",
-    "All of it is on disk already. Kill this process with kill -9 and start it again: the queue will be there, "
+    "All of it is on disk already. Kill {host} with kill -9 and start it again: the queue will be there, "
     "and this turn will be marked as interrupted.",
+    "Once I am done, {going_back}.",
 )
 _FILLER = "A real agent would be asking its model now. I only take my time, so that the queue has a chance to fill."
-_GOING_BACK = "Once I am done, **F5** has me answer again, **F4** edits your message, and **F3** unfolds my reasoning."
 _REASONING = (
     "The message names no feature, so a plain reply will do. A model would weigh its options here. "
     "This streams apart from the reply, and is then folded to its first words."
@@ -44,13 +58,13 @@ A message can *wait*, or it can **steer**:
 | Key | Sends with |
 |---|---|
 | Enter | `queue` |
-| Ctrl+S | `steer` |
+| {steer_key} | `steer` |
 
 ```python
 chat.submit("Keep the public API", when_busy="steer")
 ```
 
-> A [link](https://example.com) shows its address, and cannot be clicked."""
+> A [link](https://example.com) {a_link}."""
 _EDIT = {
     "path": "notes.md",
     "old_text": "# Notes\nThe queue is kept in memory.\n",
@@ -62,8 +76,8 @@ _PLAN = "1. Read notes.md.\n2. Add a section on the queue.\n3. Check the links."
 class Tour:
     """Streams a word every `pace` seconds."""
 
-    def __init__(self, pace: float = 0.12) -> None:
-        self._pace = pace
+    def __init__(self, pace: float = 0.12, controls: Controls | None = None) -> None:
+        self._pace, self._controls = pace, controls or Controls()
 
     async def __call__(self, turn: Turn) -> None:
         await turn.take()
@@ -77,13 +91,14 @@ class Tour:
                 await self._reply(turn, message)
 
     async def _reply(self, turn: Turn, message: Message) -> None:
-        words = set(re.findall(r"\w+", message.text.lower()))
+        words, controls = set(re.findall(r"\w+", message.text.lower())), self._controls
         again = message.turn_id != turn.id  # after a retry or a regeneration, it names the first turn
         if turn.mode == "plan" or (turn.mode == "goal" and "plan" in words):
-            await self._say(turn, "Here is my plan. The queue waits for your answer. F2 leaves plan mode.")
+            await self._say(turn, f"Here is my plan. The queue waits for your answer. {controls.leave_plan_mode}.")
             await turn.propose(_PLAN)
         elif "plan" in words:
-            await self._say(turn, "An agent may propose a plan only in plan mode. Press F2, then ask me again.")
+            advice = f"{controls.enter_plan_mode}, then ask me again."
+            await self._say(turn, f"An agent may propose a plan only in plan mode. {advice}")
         elif "tool" in words:
             await self._say(turn, "I would like to change a file. It is only pretend.")
             await self._use_a_tool(turn)
@@ -92,7 +107,7 @@ class Tour:
             (answer,) = await turn.ask([question])
             await self._say(turn, f"{answer} it is." if answer else "You skipped it, which is fine.")
         elif "markdown" in words:
-            await self._say(turn, _MARKDOWN)
+            await self._say(turn, _MARKDOWN.format_map(vars(controls)))
         elif "limit" in words:
             await self._say(turn, "A model that reaches its token limit stops in the middle of a", partial=True)
         elif "fail" in words and not again:
@@ -100,7 +115,7 @@ class Tour:
             raise RuntimeError("you asked for a failure")
         else:
             first = not again and not any(entry.role == "assistant" for entry in await turn.history())
-            opening, *rest = (*_INTRODUCTION, _GOING_BACK) if first else (_FILLER,)
+            opening, *rest = [each.format_map(vars(controls)) for each in _INTRODUCTION] if first else [_FILLER]
             await self._stream(turn, _REASONING, "reasoning", speed=3)
             for paragraph in (f"You said {_quoted(message)}. {'This is my second try.' if again else opening}", *rest):
                 await self._say(turn, paragraph)

@@ -83,7 +83,7 @@ def test_the_address_and_an_open_approval_outlast_a_restart(tmp_path):
     def requests():
         return served.http.get("sessions/chat/snapshot").json()["requests"]
 
-    with Served(tmp_path) as served:
+    with Served(tmp_path, "tests.host.web.quick_tour:agent") as served:
         address = served.url
         served.http.post("sessions/chat/messages", json={"text": "tool", "id": "m"})
         (request,) = eventually(requests)
