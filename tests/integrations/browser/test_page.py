@@ -4,53 +4,16 @@ import base64
 
 import pytest
 
+from tests.integrations.browser.using import box, button, expect, row, say, shows_queue, start
 from turnkeeper import Question
 
 pytestmark = pytest.mark.integration
 
 
-def expect(locator):
-    from playwright.sync_api import expect  # `make test` collects this file without Playwright
-
-    return expect(locator)
-
-
-def box(page):
-    return page.get_by_role("textbox", name="Message", exact=True)
-
-
-def say(page, *texts):
-    for text in texts:
-        box(page).fill(text)
-        box(page).press("Enter")
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
-def row(page, text):
-    return page.locator("#queue li").filter(has=page.get_by_text(text, exact=True))
-
-
-def shows_queue(page, texts):
-    expect(page.locator("#queue .text")).to_have_text(list(texts))
-
-
-def start(page, puppet, text="A", queued=""):
-    """A turn that has taken `text`, and takes no more until it is made steerable."""
-    say(page, text)
-    turn = puppet.next_turn()
-    turn.set("steerable", False)
-    assert turn.texts() == [text]
-    say(page, *queued)
-    shows_queue(page, queued)
-    return turn
-
-
 def test_send_now_goes_in_click_order_and_move_swaps_only_plain_neighbours(page, puppet):
     turn = start(page, puppet, queued="BCDEF")
     button(row(page, "E"), "Send now").click()
+    shows_queue(page, "EBCDF")  # or a row could move from under the next click
     button(row(page, "C"), "Send now").click()
     shows_queue(page, "ECBDF")
     expect(page.locator("#queue .status")).to_have_text(["Waiting to send", "Waiting to send", "", "", ""])
@@ -63,6 +26,12 @@ def test_send_now_goes_in_click_order_and_move_swaps_only_plain_neighbours(page,
     button(row(page, "D"), "Remove").dblclick()
     shows_queue(page, "ECBF")
 
+    turn.set("steerable", True)
+    while len(puppet.seen) < 3:
+        turn.steered()  # the host may have given up offering by now, and this has it offer again
+        turn.take()
+    assert puppet.seen == list("AEC")
+    shows_queue(page, "BF")
     puppet.autoplay()
     turn.finish("Done")
     expect(page.locator(".assistant").last).to_have_text("echo: F")
@@ -112,9 +81,6 @@ def test_an_approval_is_answered_after_a_restart(page, puppet, served):
 
     served.stop()
     expect(page.locator("#notices")).to_contain_text("The connection to the server is lost.")
-    say(page, "B")
-    expect(page.locator("#notices")).to_contain_text("it will not run twice")
-    expect(box(page)).to_have_value("B")
 
     served.start()
     expect(page.locator("#notices")).to_contain_text("The turn goes on once you have answered.")

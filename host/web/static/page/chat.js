@@ -1,11 +1,13 @@
 // One conversation: its state, its draft, and the rules of a queue above a composer. Nothing here draws.
 
+import { Outbox } from "./outbox.js";
 import { draftLine, when } from "./wording.js";
 
 const NO_DRAFT = { text: "", attachments: [] };
 const COMPOSER_IN_USE = "Send or clear what is in the message box before you edit a message.";
 const DELIVERED = "That message was already delivered to the agent.";
-const IN_DOUBT = "The server did not confirm the message. Send it again: it will not run twice.";
+const IN_DOUBT = "Your message is kept here, and it will not run twice when it is sent again.";
+const MAY_STILL_RUN = "That message will not be sent again. If the server already has it, it may still run.";
 const PAGE = 100;
 
 export const newId = () => crypto.randomUUID().replaceAll("-", "").slice(0, 16);
@@ -14,7 +16,7 @@ const sameDraft = (a, b) =>
   a.text === b.text && a.attachments.length === b.attachments.length &&
   a.attachments.every((each, n) => each.uri === b.attachments[n].uri);
 
-/** Only events change what is shown. Calls reach the host in the order in which they were made. */
+/** Only events change what is shown of the host. Calls reach the host in the order in which they were made. */
 export class Chat {
   /** The latest refusal, in words. */
   complaint = "";
@@ -25,7 +27,7 @@ export class Chat {
   #earlier = [];
   #draft;
   #inOrder = Promise.resolve();
-  #doubt = null;
+  #outbox;
 
   /**
    * @param {import("../turnkeeper.js").Session} session
@@ -37,7 +39,7 @@ export class Chat {
     this.user = user;
     this.changed = changed;
     this.live = session.watch();
-    this.#doubt = JSON.parse(sessionStorage.getItem(`doubt:${session.id}`));
+    this.#outbox = new Outbox(session.id);
     this.#draft = { ...NO_DRAFT, text: sessionStorage.getItem(`draft:${session.id}`) ?? "" };
   }
 
@@ -45,7 +47,10 @@ export class Chat {
   follow() {
     let before = this.snapshot.entries;
     return this.live.subscribe((event) => {
-      const { entries } = this.snapshot;
+      const { entries } = this.snapshot, { connection } = this.live.get();
+      if (connection === "deleted") this.#outbox.clear();
+      else if (connection === "open" && !event && this.#outbox.waiting.length) this.#deliver();
+      else if (event && event.kind !== "delta") this.#noteConfirmed();
       if (event?.kind === "snapshot" || !entries.length) this.#startOver();
       else if (event?.kind === "entry") {
         const ids = new Set(entries.map((entry) => entry.id));
@@ -69,17 +74,7 @@ export class Chat {
     return this.#draft;
   }
 
-  #setDoubt(doubt) {
-    this.#doubt = doubt;
-    try {
-      sessionStorage.setItem(`doubt:${this.session.id}`, JSON.stringify(doubt));
-    } catch {
-      sessionStorage.removeItem(`doubt:${this.session.id}`);
-    }
-  }
-
   set draft(draft) {
-    if (this.#doubt && !holdsAnything(draft)) this.#setDoubt(null);
     this.#draft = draft;
     try {
       sessionStorage.setItem(`draft:${this.session.id}`, draft.text);
@@ -111,7 +106,17 @@ export class Chat {
         status: `Due ${when(message.due_at)}`,
         allows: { sendNow: true, remove: true },
       })),
+      ...this.#outbox.overdue.map(({ id, draft }) => ({
+        message: { id, draft, text: draft.text },
+        status: "Not confirmed",
+        allows: { sendAgain: true, remove: true },
+      })),
     ];
+  }
+
+  /** Whether a message would be lost if the page were left now. */
+  get hasUnsaved() {
+    return !this.#outbox.isSaved;
   }
 
   /** Whether no work forbids changing the past. */
@@ -137,11 +142,12 @@ export class Chat {
   }
 
   act(action, message) {
+    if (action === "sendAgain") return this.#deliver();
     return this.call(async () => {
       const { id } = message, row = this.rows.find((each) => each.message.id === id);
       if (row && !row.allows[action]) return;
       if (action === "sendNow") await this.session.sendNow(id);
-      else if (action === "remove") await this.session.cancel(id);
+      else if (action === "remove") await this.#remove(id);
       else if (action === "edit") await this.#takeBack(message);
       else if (!(await this.session.move(id, action)) && (await this.session.message(id)).turn_id) this.tell(DELIVERED);
     });
@@ -149,30 +155,12 @@ export class Chat {
 
   /** Empties the composer at once, so that the next keys begin a new draft. A refused draft goes back. */
   submit(whenBusy = "queue") {
-    const { draft: whole, replacing } = this, doubt = this.#doubt;
-    const joined = doubt && whole.text.startsWith(`${doubt.draft.text}\n`);
-    const draft = joined ? doubt.draft : whole;
+    const { draft, replacing } = this;
     if (!draft.text.trim() && !draft.attachments.length) return;
+    this.#outbox.add({ id: newId(), draft, whenBusy, replacing });
     this.draft = NO_DRAFT;
-    if (joined) {
-      const attachments = whole.attachments.filter((each) => !draft.attachments.includes(each));
-      this.draft = { text: whole.text.slice(draft.text.length + 1), attachments };
-    }
     this.replacing = null;
-    this.call(async () => {
-      // A draft that may have been stored is sent again under the same id, so that it cannot run twice.
-      const id = doubt && sameDraft(doubt.draft, draft) ? doubt.id : newId();
-      try {
-        await this.session.submit(draft, { id, when_busy: /** @type {any} */ (whenBusy), replacing: replacing?.id });
-      } catch (error) {
-        this.#giveBack(draft);
-        if (!["conflict", "not_found"].includes(error.code)) this.replacing ??= replacing;
-        if (isInDoubt(error) || (id === doubt?.id && error.code !== "conflict")) this.#setDoubt({ draft, id });
-        if (!isInDoubt(error)) throw error;
-        return this.tell(IN_DOUBT);
-      }
-      await this.#entitle(draft);
-    });
+    this.#deliver();
   }
 
   /** End the turn that is shown: after its step, or at once if it is stopping already. Untaken input comes back. */
@@ -222,6 +210,54 @@ export class Chat {
     this.changed();
   }
 
+  /** Send all that the server has not confirmed, in order. Each keeps its id, so none can run twice. */
+  #deliver() {
+    const { waiting } = this.#outbox;
+    return this.call(async () => {
+      for (const message of waiting) if (this.#outbox.has(message.id) && !(await this.#send(message))) return;
+    });
+  }
+
+  /** Returns whether the message has left the outbox: it is stored, or it is refused and back in the composer. */
+  async #send({ id, draft, whenBusy, replacing }) {
+    const error = await this.session.submit(draft, { id, when_busy: whenBusy, replacing: replacing?.id })
+      .then(() => null, (thrown) => thrown);
+    if (error && this.#outbox.has(id) && !isVerdict(error)) {
+      this.#outbox.markOverdue();
+      this.tell(`${error.message.replace(/\.?$/, ".")} ${IN_DOUBT}`);
+      return false;
+    }
+    if (this.#outbox.drop(id) && error) {
+      this.#giveBack(draft);
+      if (!["conflict", "not_found"].includes(error.code)) this.replacing ??= replacing;
+      this.tell(error.message);
+    } else if (this.live.get().connection !== "deleted") {
+      this.changed();
+      await this.#entitle(draft).catch(() => {}); // the next message tries again
+    }
+    return true;
+  }
+
+  /** An event may confirm a message whose answer was lost. */
+  #noteConfirmed() {
+    const { sending, queue, entries } = this.snapshot;
+    for (const { id } of this.#outbox.waiting) {
+      if ([...sending, ...queue, ...entries].some((each) => each.id === id)) this.#outbox.drop(id);
+    }
+    if (!this.#outbox.waiting.length && this.complaint.endsWith(IN_DOUBT)) this.complaint = "";
+  }
+
+  async #remove(id) {
+    const unconfirmed = this.#outbox.drop(id);
+    this.changed();
+    try {
+      await this.session.cancel(id);
+    } catch (error) {
+      if (unconfirmed && isInDoubt(error)) this.tell(MAY_STILL_RUN);
+      else if (!(unconfirmed && error.code === "not_found")) throw error;
+    }
+  }
+
   async #entitle(draft) {
     if (this.snapshot.settings.title !== null || (await this.session.info()).title !== null) return;
     await this.session.configure({ title: draftLine(draft, 60).slice(0, 500) });
@@ -245,3 +281,6 @@ export class Chat {
 }
 
 const isInDoubt = (error) => ["network", "outcome_unknown"].includes(error.code);
+/** Whether a refusal proves that the message is not stored, not even by an earlier try. */
+const isVerdict = ({ status, code }) =>
+  status >= 400 && status < 500 && !["unauthenticated", "too_many_uploads"].includes(code);

@@ -105,6 +105,7 @@ byId("skip").onclick = focusComposer;
 byId("new").onclick = () => (openDrawer(false), startNew(false));
 byId("earlier").onclick = () => chat.call(chat.loadEarlier.bind(chat));
 addEventListener("hashchange", open);
+addEventListener("beforeunload", (event) => [...chats.values()].some((each) => each.hasUnsaved) && event.preventDefault());
 document.addEventListener("visibilitychange", follow);
 wireHeader();
 wireComposer(() => chat, { onSend: followEnd, onLeaveUpwards: focusQueue });

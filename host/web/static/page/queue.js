@@ -6,6 +6,7 @@ import { draftLine } from "./wording.js";
 
 const ACTIONS = {
   sendNow: { label: "Send now", keys: ["s"] },
+  sendAgain: { label: "Send again", keys: ["a"] },
   up: { label: "Move up", glyph: "up", keys: ["u"] },
   down: { label: "Move down", glyph: "down", keys: ["d"] },
   edit: { label: "Edit", glyph: "pencil", keys: ["e"] },
@@ -23,7 +24,8 @@ export function focusQueue() {
 export function showQueue(chat) {
   const { rows } = chat, later = chat.snapshot.scheduled.length;
   panel.hidden = !rows.length;
-  const counts = [rows.length > later && `${rows.length - later} queued`, later && `${later} for later`];
+  const unsure = rows.filter((row) => row.allows.sendAgain).length, queued = rows.length - later - unsure;
+  const counts = [queued && `${queued} queued`, later && `${later} for later`, unsure && `${unsure} not confirmed`];
   setText(panel.querySelector("h2"), counts.filter(Boolean).join(", "));
   sync(list, rows.map((row) => ({
     key: `${chat.session.id}\n${row.message.id}`,
@@ -67,6 +69,6 @@ function update(row, { message, status, allows }) {
   for (const each of row.querySelectorAll("button")) {
     if (!allows[each.name] && each === document.activeElement) row.focus();
     each.disabled = !allows[each.name];
-    each.hidden = each.disabled && Boolean(status);
+    each.hidden = each.disabled && (Boolean(status) || each.name === "sendAgain");
   }
 }
