@@ -45,7 +45,10 @@ async def _sessions(visit: Visit, query: Paging) -> Response:
 
 
 class _List:
-    """What one stream has shown, so that it can take back a session that has become somebody else's."""
+    """What one stream's client may have, so that it can take back a session whose event no longer names its user.
+
+    That is one that has become somebody else's, or that another host deleted while this one did not have it loaded.
+    """
 
     def __init__(self, visit: Visit, shared: bool) -> None:
         self._visit, self._shared, self._views = visit, shared, Views(visit.site.reveal)
@@ -54,7 +57,15 @@ class _List:
     async def afresh(self) -> bytes:
         page = await _page(self._visit, Paging(self._shared))
         self._shown.update(info.id for info in page)
+        if len(page) == PAGE:
+            await self._note_older_pages()
         return frame(Event("snapshot", "", self._views.of(page)))
+
+    async def _note_older_pages(self) -> None:
+        host, after = self._visit.site.host, None
+        while page := await host.sessions(self._visit.principal.id, "id", after, 10 * PAGE):
+            self._shown.update(info.id for info in page)
+            after = page[-1].id
 
     async def change(self, event: Event) -> bytes:
         if event.kind == "snapshot":
@@ -62,7 +73,7 @@ class _List:
         if event.kind not in ("session", "deleted"):
             return b""
         id, visible = event.data["id"], event.data["user"] == self._visit.principal.id
-        if self._shared and not visible:
+        if self._shared and not visible and event.data["created_at"]:  # or nothing is known of it but its id
             visible = await self._visit.may_reach(SessionInfo.from_dict(event.data))
         if visible and event.kind == "session":
             self._shown.add(id)

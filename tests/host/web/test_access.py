@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.web import Site, Stream
-from turnkeeper import AsyncClient, AsyncSession, Principal
+from turnkeeper import AsyncClient, AsyncSession, Host, Principal
+from turnkeeper.testing import ScriptedAgent
 
 BODIES = {
     "submit": {"text": "hi"},
@@ -113,6 +114,27 @@ def test_streams_end_when_a_session_is_deleted_or_changes_its_user(any_site, cha
     any_site.run(change(any_site.host.session("s")))
     assert [event["kind"] for event in events] == ["deleted"]
     assert listing.until(kind="deleted")["data"] == {"id": "s"}
+
+
+@pytest.mark.parametrize("deleter", ["this host", "another host"])
+def test_only_its_user_hears_that_a_session_which_was_not_loaded_is_deleted(request, deleter):
+    store = request.getfixturevalue("store" if deleter == "this host" else "postgres_url")
+    with Host(store, ScriptedAgent()) as earlier:
+        for number in range(101):  # the first is then past the list's first page
+            earlier.session(str(number), Principal("ann")).pause()
+    with Site(store, authorize=lambda principal, info: info.user is None) as site:
+        ann, bob = Stream(site.client("ann"), "/events"), Stream(site.client("bob"), "/events?shared=true")
+        assert "0" not in [each["id"] for each in ann.until(kind="snapshot")["data"]]
+        bob.until(kind="snapshot")
+        for id in ("0", "100"):
+            if deleter == "this host":
+                site.run(site.host.session(id).delete())
+            else:
+                with Host(store, ScriptedAgent()) as other:
+                    other.session(id).delete()
+            ann.until(kind="deleted", data={"id": id})
+        site.client("bob").post("/sessions/last/pause")
+        assert next(iter(bob))["data"]["id"] == "last"
 
 
 def test_a_user_may_rename_and_delete_their_session_and_change_nothing_else(site, api, id):
