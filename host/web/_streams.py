@@ -82,15 +82,15 @@ class OpenResponses:
         while servers := self._servers.get(loop):
             await asyncio.sleep(LOOK_EVERY)
             if not any(each.is_serving() for server in servers for each in getattr(server, "servers", ())):
-                ended = list(self._stays)
-                for stay in ended:
+                # A timer, since this task ends with the last response, whose end may then still be unsent.
+                loop.call_later(PARTING, _hang_up, servers, list(self._stays.values()))
+                for stay in list(self._stays):
                     stay.end()
                 await asyncio.sleep(PARTING)
-                _hang_up(servers, [self._stays[stay] for stay in ended if stay in self._stays])
 
 
 def _hang_up(servers: list[Any], scopes: list[Scope]) -> None:
-    """A write to a client that has stopped reading never returns, and ASGI has no way to drop it."""
+    """To a client that has stopped reading, neither a write nor a close ever ends, and ASGI has no way to drop it."""
     requests = {id(scope["headers"]) for scope in scopes}  # a mount may copy the scope, but not its headers
     for connection in [each for server in servers for each in server.server_state.connections]:
         if id((getattr(connection, "scope", None) or {}).get("headers")) in requests:

@@ -18,7 +18,7 @@ from fastapi import FastAPI
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import AsyncHost, Forbidden, Limits, Principal, Question, Tool
 from turnkeeper.testing import Gate
-from turnkeeper.web import create_app
+from turnkeeper.web import WebLimits, create_app
 
 SECRET = "sk-from-the-provider"
 
@@ -80,6 +80,21 @@ class Agent:
             await turn.record("tool_result", str(await turn.approve("write", call_id=path)), call_id=path)
         return "Asked twice."
 
+    async def do_build(self, turn):
+        """Its call streams its input and then its progress, each until a gate opens, and only then asks."""
+        for piece in ('{"target"', ': "all"}'):
+            turn.emit(piece, kind="tool_input", call_id="b")
+        await self.gates[f"{turn.session_id}-input"].wait()
+        await turn.record("tool_call", "build", data={"target": "all"}, call_id="b")
+        turn.emit("1 of 2", kind="progress", call_id="b")
+        await self.gates[turn.session_id].wait()
+        if await turn.approve("build", call_id="b"):
+            turn.emit(", 2 of 2", kind="progress", call_id="b")
+            await turn.record("tool_result", "built", call_id="b")
+        else:
+            await turn.record("tool_result", "", data={"status": "denied"}, call_id="b")
+        return "Over."
+
     async def do_plan(self, turn):
         await turn.propose("Step one")
         return "I have a plan."
@@ -123,9 +138,9 @@ class Site:
         app = FastAPI(lifespan=self._lifespan)
         app.post("/gates/{id}")(lambda id: self.agent.gates[id].open())
         app.mount("/chat", create_app(self._front, authenticate=by_header, **options))
-        self._socket = socket.create_server(("127.0.0.1", port))
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.port = self._socket.getsockname()[1]
+        self.listener = socket.create_server(("127.0.0.1", port))
+        self.listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.port = self.listener.getsockname()[1]
         self._server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_keep_alive=600))
         self._thread = threading.Thread(target=self.serve, daemon=True)
 
@@ -137,7 +152,7 @@ class Site:
             await self._front.close()
 
     def serve(self):
-        self._server.run([self._socket])
+        self._server.run([self.listener])
 
     def __enter__(self):
         self._thread.start()
@@ -182,6 +197,6 @@ class Stream:
 
 
 if __name__ == "__main__":
-    site = Site(sys.argv[1], port=int(sys.argv[2]))
+    site = Site(sys.argv[1], port=int(sys.argv[2]), limits=WebLimits(upload_bytes=50_000))
     print(site.port, flush=True)
     site.serve()

@@ -4,7 +4,6 @@ import base64
 import socket
 from urllib.parse import quote
 
-import httpx
 import pytest
 
 from tests.host.web.test_access import say
@@ -65,7 +64,6 @@ def test_an_id_may_hold_any_character(site, name):
         ("POST", "/messages", b'{"txt": "hi"}', 422, "txt"),
         ("POST", "/messages", b"\xff", 422, "body"),
         ("POST", "/messages", b'{"text": "a", "metadata": ' + b"[" * 9999 + b"]" * 9999 + b"}", 422, "body"),
-        ("POST", "/messages", b'{"attachments": [{"uri": " FILE:///notes.txt"}]}', 403, "only an owner"),
         ("GET", "/transcript?limit=many", None, 422, "limit"),
         ("GET", "/nothing", None, 404, "Not Found"),
         ("PUT", "/pause", None, 405, "Not Allowed"),
@@ -76,6 +74,29 @@ def test_bad_input_gets_an_error_that_names_the_cause(api, method, path, body, s
     response = api.request(method, path, content=body)
     assert response.status_code == status
     assert cause in response.json()["message"]
+
+
+@pytest.mark.parametrize(
+    "uri",
+    [" FILE:///notes.txt", "fi\tle:notes.txt", "/srv/notes.txt", "notes.txt", "./a:b", "C:\\notes.txt", "~/notes"],
+)
+def test_only_an_owner_may_attach_a_file_of_the_server(site, api, id, uri):
+    api.post("/pause")
+    api.post("/messages", json={"id": "A", "attachments": [{"uri": "https://example.com/a"}]}).raise_for_status()
+    ann, draft = site.client(), {"text": "see", "attachments": [{"uri": uri}]}
+    file, document = {"type": "file", "url": uri}, {"type": "document", "source": {"type": "url", "value": uri}}
+    for refused in (
+        api.post("/messages", json=draft),
+        api.patch("/messages/A", json=draft),
+        ann.post("/ai-sdk", json={"id": id, "messages": [{"id": "B", "role": "user", "parts": [file]}]}),
+        ann.post(
+            "/ag-ui",
+            json={"threadId": id, "runId": "r", "messages": [{"id": "B", "role": "user", "content": [document]}]},
+        ),
+    ):
+        assert refused.status_code == 403
+        assert "only an owner" in refused.json()["message"]
+    assert site.client("ann:owner").post(f"/sessions/{id}/messages", json=draft).status_code == 202
 
 
 @pytest.mark.parametrize("reveal", [(), ("data", "errors")])
@@ -163,17 +184,21 @@ def test_the_server_shuts_down_with_streams_open_and_no_reply_looks_finished(any
     assert "deleted" not in [event["kind"] for stream in others for event in stream]
 
 
-def test_a_client_that_has_stopped_reading_does_not_hold_up_a_shutdown(store):
-    with Site(store) as site:
+@pytest.mark.parametrize("size", [50_000, 500_000], ids=["the response can end", "its last write waits"])
+def test_a_client_that_has_stopped_reading_does_not_hold_up_a_shutdown(store, size):
+    with Site(store) as site, socket.socket() as reader:
         api = site.client("ann", "/sessions/s")
         api.post("/pause")
-        api.post("/messages", json={"text": "x" * 8_000_000})
-        with api.stream("GET", "/events") as response:
-            chunks = response.iter_raw()
-            assert next(chunks).startswith(b"id: ")
-            site.shut_down()
-            with pytest.raises(httpx.ConnectError):
-                api.get("/events")
+        api.post("/messages", json={"text": "x" * (size // 2)})  # a snapshot has it twice
+        # Left to itself, the kernel may grow these until they hold the whole response.
+        site.listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+        reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        reader.settimeout(PATIENCE)
+        reader.connect(("127.0.0.1", site.port))
+        reader.sendall(b"GET /chat/sessions/s/events HTTP/1.1\r\nHost: x\r\nX-User: ann\r\n\r\n")
+        eventually(lambda: b"id: " in reader.recv(4096, socket.MSG_PEEK))
+        site.shut_down()
+        assert len(b"".join(iter(lambda: reader.recv(size), b""))) < size
 
 
 @pytest.mark.parametrize(
