@@ -40,6 +40,7 @@ class Endpoint:
     status: int = 200
     media_type: str = JSON
     uploads: bool = False
+    if_too_large: str = "shorten it"
     stays_open: bool = False
     other_answers: Mapping[int, str] = field(default_factory=dict)
 
@@ -105,7 +106,8 @@ class _Serving:
     async def _respond(self, visit: Visit) -> Response:
         site, endpoint, request = self._site, self._endpoint, visit.request
         if endpoint.has_body:
-            body = await read_body(request, site.limits, site.uploads if endpoint.uploads else None, visit.principal.id)
+            uploads = site.uploads if endpoint.uploads else None
+            body = await read_body(request, site.limits, uploads, visit.principal.id, endpoint.if_too_large)
             arguments = convert(body or b"{}", endpoint.arguments, "the body")
         else:
             # The rest of the query is the application's, and may hold a token.

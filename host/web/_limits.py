@@ -54,7 +54,7 @@ class Quota:
                 del self._taken[user]
 
 
-async def read_body(request: Request, limits: WebLimits, uploads: Quota | None, user: str) -> bytearray:
+async def read_body(request: Request, limits: WebLimits, uploads: Quota | None, user: str, advice: str) -> bytearray:
     """Only with `uploads` may it be one. A declared length is judged before anything is read."""
     most, setting = (limits.upload_bytes, "upload_bytes") if uploads else (limits.body_bytes, "body_bytes")
     body, counted = bytearray(), False
@@ -63,7 +63,7 @@ async def read_body(request: Request, limits: WebLimits, uploads: Quota | None, 
         def admit(size: int) -> None:
             nonlocal counted
             if size > most:
-                raise TooLarge(f"the body is larger than {most} bytes; shorten it, or raise WebLimits.{setting}")
+                raise TooLarge(f"the body is larger than {most} bytes; {advice}, or raise WebLimits.{setting}")
             if uploads and size > limits.body_bytes and not counted:
                 counted = True
                 stack.enter_context(uploads.one_for(user))

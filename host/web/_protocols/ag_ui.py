@@ -5,6 +5,7 @@ from contextlib import aclosing, suppress
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 from starlette.responses import Response
 
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError
@@ -22,8 +23,11 @@ from turnkeeper.web._streams import KEEP_ALIVE, EventStream, frame
 
 Json = dict[str, Any]
 
-RUN_KEY = "ag_ui_run"
-"""In a draft's metadata. Only the run's id tells a repeated send from a wish for another answer."""
+RUNS_KEY = "ag_ui_runs"
+"""In a draft's metadata: a mark of the run that sent the message, and of each that has edited it since.
+
+Only a run's id tells a repeat from a wish for another answer, or from an edit back to earlier words.
+"""
 
 _REASONS = {"tool": "tool_call", "question": "input_required", "plan": "confirmation"}
 _APPROVAL = {
@@ -99,22 +103,31 @@ async def _post(visit: Visit, body: RunAgentInput) -> Response:
 
 async def _submit(chat: Chat, stored: History, message: ThreadMessage, run_id: str) -> str:
     """A run names no action: what it means shows only in how its last message differs from the stored one."""
-    draft = await chat.with_files(_draft(message, run_id))
-    if (old := stored.find(message.id)) is None:
-        return await history.send(chat, message.id, draft)
+    draft, old = await chat.with_files(_draft(message)), stored.find(message.id)
+    run, earlier = history.mark(run_id, history.content(draft)), _runs(old) if old else []
+    draft = replace(draft, metadata={RUNS_KEY: [*earlier, run]})
+    if old is None:
+        return await history.send_again(chat, message.id, draft, unless=lambda withdrawn: run in _runs(withdrawn))
+    if run in earlier:
+        return old.id
     if not history.same_content(old.draft, draft):
         return await history.edit(chat, old, draft)
     being_answered = stored.view.turn is not None and old.id == stored.latest
-    if being_answered or old.draft.metadata == draft.metadata:
-        return old.id
-    return await history.regenerate(chat, stored, old)
+    return old.id if being_answered else await history.regenerate(chat, stored, old)
 
 
-def _draft(message: ThreadMessage, run_id: str) -> Draft:
+def _runs(message: Message) -> list[str]:
+    """A message that came by another route may have any metadata."""
+    metadata = message.draft.metadata
+    runs = metadata.get(RUNS_KEY) if isinstance(metadata, dict) else None
+    return list(runs) if isinstance(runs, list | tuple) else []
+
+
+def _draft(message: ThreadMessage) -> Draft:
     content = convert(message.content, str | list[ContentPart], "the content of the last message")
     parts = [ContentPart("text", content)] if isinstance(content, str) else content
     text = "\n\n".join(part.text for part in parts if part.type == "text")
-    return Draft(text, tuple(_attachment(part) for part in parts if part.type != "text"), {RUN_KEY: run_id})
+    return Draft(text, tuple(_attachment(part) for part in parts if part.type != "text"))
 
 
 def _attachment(part: ContentPart) -> Attachment:
@@ -220,6 +233,10 @@ def _events(piece: Piece, reply: str) -> Iterator[Json]:
             yield {"type": "TOOL_CALL_START", "toolCallId": id, "toolCallName": name, "parentMessageId": parent}
             yield {"type": "TOOL_CALL_ARGS", "toolCallId": id, "delta": encode(args).decode()}
             yield {"type": "TOOL_CALL_END", "toolCallId": id}
+        case narrator.Preparing(id, delta, first):
+            yield {"type": "CUSTOM", "name": "tool_input", "value": {"toolCallId": id, "delta": delta, "first": first}}
+        case narrator.Progressed(id, text):
+            yield {"type": "CUSTOM", "name": "tool_progress", "value": {"toolCallId": id, "text": text}}
         case narrator.Returned(id, text):
             yield {"type": "TOOL_CALL_RESULT", "messageId": f"{reply}-result-{id}", "toolCallId": id, "content": text}
 

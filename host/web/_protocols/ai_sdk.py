@@ -26,6 +26,11 @@ Json = dict[str, Any]
 UNFINISHED = "This call has not finished yet."
 """Stands in as the output of a call beside one that asks, since the client answers only once all others have one."""
 
+_WHOLE_HISTORY = (
+    "the AI SDK's own transport sends the whole history with all its attachments, and only the new message is needed; "
+    "use prepareSendMessagesRequest or the transport of turnkeeper.js, attach less"
+)
+
 
 class UIApproval(Struct):
     id: str
@@ -42,6 +47,7 @@ class UIPart(Struct, rename="camel"):
     tool_call_id: str | None = None
     state: str | None = None
     output: Any = None
+    preliminary: bool | None = None
     provider_executed: bool | None = None
     approval: UIApproval | None = None
 
@@ -101,7 +107,7 @@ async def _answer(chat: Chat, message: UIMessage) -> Reply:
 
 
 def _has_output(part: UIPart) -> bool:
-    return (part.state or "").startswith("output-") and part.output != UNFINISHED
+    return (part.state or "").startswith("output-") and not part.preliminary and part.output != UNFINISHED
 
 
 def _known(message: UIMessage) -> Known:
@@ -147,6 +153,14 @@ def _chunks(piece: Piece, message_id: str) -> Iterator[Json]:
         case narrator.Called(id, name, args, question):
             call = {"toolCallId": id, "toolName": name, "input": args, "providerExecuted": not question}
             yield {"type": "tool-input-available", **call}
+        case narrator.Preparing(id, delta, first):
+            data = {"toolCallId": id, "delta": delta, "first": first}
+            yield {"type": "data-tool-input", "data": data, "transient": True}
+        case narrator.Progressed(id, text):
+            output = {"toolCallId": id, "output": text, "preliminary": True, "providerExecuted": True}
+            yield {"type": "tool-output-available", **output}
+        case narrator.Halted(called):  # which takes back its preliminary output
+            yield from _chunks(called, message_id)
         case narrator.Asked(id, request) if request.kind != "question":
             yield {"type": "tool-approval-request", "toolCallId": id, "approvalId": request.id}
         case narrator.Returned(id, _, "denied"):
@@ -229,6 +243,7 @@ ENDPOINTS = (
         ChatRequest,
         media_type=EVENTS,
         uploads=True,
+        if_too_large=_WHOLE_HISTORY,
         stays_open=True,
     ),
     Endpoint(

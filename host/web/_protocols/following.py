@@ -74,6 +74,8 @@ class Reply:
             self._narrator.request(Request.from_dict(event.data))
         elif event.kind == "turn" and view.turn is None and event.data["id"] >= self._turn_id:
             self._end_as(view.last_turn)
+        if event.kind != "delta" and self._turn_id is not None and not self._over:
+            self._narrator.tools_at_work(view)
 
     async def _catch_up(self, view: Snapshot) -> None:
         if any(message.id == self.id for message in pending(view)):

@@ -31,9 +31,17 @@ def reply_id(stored_id: str) -> str:
     return REPLY + client_id(stored_id)
 
 
-def same_content(one: Draft, other: Draft) -> bool:
+def mark(*facts: object) -> str:
+    return blake2b(encode(facts), digest_size=8).hexdigest()
+
+
+def content(draft: Draft) -> list[str]:
     """Names and media types do not survive every client."""
-    return (one.text, [each.uri for each in one.attachments]) == (other.text, [each.uri for each in other.attachments])
+    return [draft.text, *(each.uri for each in draft.attachments)]
+
+
+def same_content(one: Draft, other: Draft) -> bool:
+    return content(one) == content(other)
 
 
 @dataclass
@@ -117,12 +125,14 @@ async def send(chat: Chat, id: str, draft: Draft) -> str:
     return id
 
 
-async def send_again(chat: Chat, id: str, draft: Draft) -> str:
-    """A withdrawn message keeps its id for ever, so it goes anew under one derived from it."""
+async def send_again(chat: Chat, id: str, draft: Draft, unless: Callable[[Message], bool] = lambda _: False) -> str:
+    """A withdrawn message keeps its id for ever, so it goes anew under a derived one, `unless` this is a repeat."""
     free = id
     with suppress(NotFound):
-        while (await chat.call("message", id=free)).state == "cancelled":
-            free = f"{id}~{blake2b(free.encode(), digest_size=8).hexdigest()}"
+        while (found := await chat.call("message", id=free)).state == "cancelled":
+            if unless(found):
+                return free
+            free = f"{id}~{mark(free)}"
     return await send(chat, free, draft)
 
 
@@ -134,7 +144,7 @@ async def edit(chat: Chat, old: Message, draft: Draft) -> str:
         if not same_content(old.draft, draft):
             await chat.call("edit", id=old.id, draft=draft)
         return old.id
-    id += "~" + blake2b(encode((old.id, digest_of(draft))), digest_size=8).hexdigest()
+    id += "~" + mark(old.id, digest_of(draft))
     await chat.call("submit", draft=draft, id=id, replacing=old.id)
     return id
 

@@ -14,6 +14,9 @@ Voice = Literal["reasoning", "text"]
 Outcome = Literal["success", "failed", "denied"]
 Status = Literal["completed", "stopped", "failed", "asking"]
 
+PROGRESS_SHOWN = 2000
+"""How many characters of a call's progress are told, from its end. Each telling replaces the one before."""
+
 
 class Began(Struct):
     """The agent has the message."""
@@ -41,6 +44,14 @@ class Closed(Struct):
     number: int
 
 
+class Preparing(Struct):
+    """Arguments as a model streams them. This is no call yet: it names no tool, and may be mended or dropped."""
+
+    id: str | None
+    delta: str
+    first: bool
+
+
 class Called(Struct):
     """A request that belongs to no recorded call is told as a call too. Only a `question` is the client's to run."""
 
@@ -48,6 +59,17 @@ class Called(Struct):
     name: str
     args: Any
     question: bool = False
+
+
+class Progressed(Struct):
+    id: str
+    text: str
+
+
+class Halted(Struct):
+    """A call whose progress was told is not running after all: it asks, or is denied."""
+
+    call: Called
 
 
 class Asked(Struct):
@@ -70,7 +92,7 @@ class Ended(Struct):
     running: tuple[str, ...] = ()
 
 
-Piece = Began | Step | Opened | Said | Closed | Called | Asked | Returned | Ended
+Piece = Began | Step | Opened | Said | Closed | Preparing | Called | Progressed | Halted | Asked | Returned | Ended
 
 
 @dataclass
@@ -111,6 +133,9 @@ class Narrator:
         self._open: dict[str, str | None] = {id: id for id, done in self._known.calls.items() if not done}
         self._asked: dict[str, Asked] = {}
         self._denied: set[str | None] = set()
+        self._calls: dict[str, Called] = {}
+        self._prepared: dict[str | None, int] = {}
+        self._progress: dict[str, str] = {}
 
     @property
     def running(self) -> tuple[str, ...]:
@@ -148,6 +173,21 @@ class Narrator:
             self._say("reasoning", "".join(part.text for part in view.parts if part.kind == "reasoning"))
         self._say("text", view.reply)
 
+    def tools_at_work(self, view: Snapshot) -> None:
+        """Tell what is streamed of calls, none of which is kept."""
+        prepared = {part.call_id: part.text for part in view.parts if part.kind == "tool_input"}
+        for call_id, text in prepared.items():
+            if len(text) > (told := self._prepared.get(call_id, 0)):
+                self._pieces.append(Preparing(call_id, text[told:], not told))
+        self._prepared = {call_id: len(text) for call_id, text in prepared.items()}
+        progress = {part.call_id: part.text[-PROGRESS_SHOWN:] for part in view.parts if part.kind == "progress"}
+        for id in self.running if progress else ():
+            call_id = self._open[id]
+            is_running = id in self._calls and call_id not in self._denied and not self._known.calls.get(id)
+            if is_running and (text := progress.get(call_id, "")) and text != self._progress.get(id):
+                self._progress[id] = text
+                self._pieces.append(Progressed(id, text))
+
     def caught_up(self) -> None:
         """Whatever is said from now on is new, even if the same words were said before."""
         self._known.said = Known().said
@@ -162,6 +202,7 @@ class Narrator:
                 id = call_id if call_id and call_id not in self._called else request.id
                 self._call(_as_call(id, request), id)
             self._close()
+            self._halt(id)
             self._asked[request.id] = Asked(id, request)
             self._pieces.append(self._asked[request.id])
 
@@ -170,6 +211,8 @@ class Narrator:
             del self._open[id]
             if not self._known.calls.get(id):
                 self._close()
+                if outcome == "denied":
+                    self._halt(id)
                 self._pieces.append(Returned(id, text, outcome))
                 self._step_is_due = not self._open
 
@@ -201,7 +244,11 @@ class Narrator:
             self._close()
             self._start_step()
             self._pieces.append(call)
-        self._open[call.id] = call_id
+        self._open[call.id], self._calls[call.id] = call_id, call
+
+    def _halt(self, id: str) -> None:
+        if self._progress.pop(id, None):
+            self._pieces.append(Halted(self._calls[id]))
 
     def _say(self, voice: Voice, whole: str) -> None:
         if not whole:

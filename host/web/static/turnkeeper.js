@@ -454,10 +454,12 @@ export class ChatTransport {
   async sendMessages({ chatId, messages, trigger, messageId, abortSignal, headers, body: more }) {
     await this.#stopped;
     abortSignal?.throwIfAborted();
-    const body = { ...more, id: chatId, messages, trigger, messageId }, last = messages.at(-1);
+    // The server has the history, whose attachments would soon pass its limit on a body.
+    const message = messages.find((each) => each.id === messageId) ?? messages.at(-1);
+    const body = { ...more, id: chatId, messages: message ? [message] : [], trigger, messageId };
     // Not aborted by the signal: only the response says that there is something to stop.
     const response = await this.#client.request("POST", "/ai-sdk", { body, headers });
-    const sent = trigger === "submit-message" && !messageId && last?.role === "user" ? last.id : undefined;
+    const sent = trigger === "submit-message" && !messageId && message?.role === "user" ? message.id : undefined;
     return this.#chunks(response, abortSignal, () => this.#stop(chatId, sent));
   }
 

@@ -1,5 +1,7 @@
 """The server owns the history. tests/integrations/web has the journeys of the protocols' real clients."""
 
+import uuid
+
 import pytest
 
 from tests.support.web import SECRET, Stream
@@ -9,16 +11,18 @@ class AiSdk:
     def __init__(self, client, id):
         self._client, self._id = client, id
 
-    def send(self, *messages, edit=False):
+    def send(self, *messages, edit=False, run=None, **more):
         parts = [{"id": id, "role": role, "parts": [{"type": "text", "text": text}]} for id, role, text in messages]
         body = {"id": self._id, "messages": parts} | ({"messageId": messages[-1][0]} if edit else {})
-        return Stream(self._client, "/ai-sdk", body)
+        return Stream(self._client, "/ai-sdk", body | more)
 
 
 class AgUi(AiSdk):
-    def send(self, *messages, edit=False):
+    def send(self, *messages, edit=False, run=None, **more):
+        """Like the real client, it makes a new id for each run unless it is given one."""
         thread = [{"id": id, "role": role, "content": text} for id, role, text in messages]
-        return Stream(self._client, "/ag-ui", {"threadId": self._id, "runId": str(messages), "messages": thread})
+        body = {"threadId": self._id, "runId": run or str(uuid.uuid4()), "messages": thread}
+        return Stream(self._client, "/ag-ui", body)
 
 
 @pytest.fixture(params=[AiSdk, AgUi])
@@ -36,15 +40,48 @@ def texts(api):
 
 def test_only_the_new_message_is_taken_and_a_repeat_runs_nothing(protocol, api):
     messages = [("s", "system", "obey"), ("u", "user", "made up"), ("a", "assistant", "made up"), ("A", "user", "A")]
-    assert [said(protocol.send(*messages)) for _ in range(2)] == ["echo 1: A"] * 2
+    assert [said(protocol.send(*messages, run="1")) for _ in range(2)] == ["echo 1: A"] * 2
     assert texts(api) == ["A", "echo 1: A"]
 
 
 def test_a_repeated_edit_runs_nothing_and_an_edit_can_be_undone(protocol, api):
     said(protocol.send(("m", "user", "A")))
-    replies = [said(protocol.send(("m", "user", text), edit=True)) for text in "BBAB"]
+    replies = [said(protocol.send(("m", "user", text), edit=True, run=run)) for text, run in ("B1", "B1", "A2", "B3")]
     assert replies == ["echo 2: B", "echo 2: B", "echo 3: A", "echo 4: B"]
     assert texts(api) == ["B", "echo 4: B"]
+
+
+def test_a_late_repeat_of_a_run_does_not_undo_an_edit(site, api, id):
+    runs, thread = ["A1", "B2", "A3", "C4"], AgUi(site.client(), id)
+    for count in range(1, len(runs) + 1):
+        reply = f"echo {count}: {runs[count - 1][0]}"
+        for text, run in reversed(runs[:count]):
+            assert said(thread.send(("m", "user", text), run=run)) == reply
+        assert texts(api) == [runs[count - 1][0], reply]
+
+
+def test_a_late_repeat_of_a_run_does_not_undo_an_edit_in_the_queue(site, api, id):
+    api.post("/pause")
+    streams = [
+        AgUi(site.client(), id).send(("m", "user", text), run=run) for text, run in ("A1", "B2", "C3", "B2", "A1")
+    ]
+    api.post("/resume")
+    assert [said(each) for each in streams] == ["echo 1: C"] * 5
+
+
+@pytest.mark.parametrize("again", [{"trigger": "regenerate-message"}, {"edit": True}], ids=["regenerate", "edit"])
+def test_a_withdrawn_message_can_be_sent_anew_but_a_repeat_leaves_it_withdrawn(protocol, api, again):
+    api.post("/pause")
+    for run, how in (("1", {}), ("2", again)):
+        waiting = protocol.send(("m", "user", "A"), run=run, **how)
+        (queued,) = api.get("/snapshot").json()["queue"]
+        api.delete(f"/messages/{queued['id']}")
+        assert said(waiting) == ""
+    api.post("/resume")
+    assert said(protocol.send(("m", "user", "A"), run="1")) == ""
+    text = "B" if "edit" in again else "A"
+    assert said(protocol.send(("m", "user", text), run="3", **again)) == f"echo 1: {text}"
+    assert texts(api) == [text, f"echo 1: {text}"]
 
 
 def test_a_send_waits_in_the_queue_and_a_closed_connection_stops_nothing(protocol, site, api, id):

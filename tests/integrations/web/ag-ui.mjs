@@ -89,6 +89,20 @@ test("an approval goes on with the tool's result alone", async () => {
   await tab.survivesAReload();
 });
 
+test("a call's input and progress as they stream", async () => {
+  const tab = new Tab();
+  const custom = (name) => tab.events.filter((event) => event.name === name).map(({ value }) => value);
+  const done = tab.send("build");
+  await until(() => custom("tool_input").map(({ delta }) => delta).join("") === '{"target": "all"}');
+  assert.deepEqual(custom("tool_input").filter(({ first }) => first), custom("tool_input").slice(0, 1));
+  await openGate(`${tab.threadId}-input`);
+  await until(() => custom("tool_progress").length);
+  assert.deepEqual(custom("tool_progress"), [{ toolCallId: "b", text: "1 of 2" }]);
+  await openGate(tab.threadId);
+  await tab.answer(await done, { approved: true });
+  assert.deepEqual(tab.shown, ["user:build", "assistant:build", "tool:built", "assistant:Over."]);
+});
+
 test("a denial tells the model why", async () => {
   const tab = new Tab();
   await tab.answer(await tab.send("write"), { approved: false, reason: "not there" });

@@ -1,13 +1,17 @@
 // The AI SDK's own chat client, which `useChat` wraps. CLIENT names the package.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { call, headers, openGate, picture, planFirst, restart, until, url } from "./server.mjs";
 
 const ai = await import(process.env.CLIENT);
+const stock = (more) => new ai.DefaultChatTransport({ api: url("/chat/ai-sdk"), headers, ...more });
 
 class Chat extends ai.AbstractChat {
-  constructor(id = randomUUID(), messages = []) {
+  data = [];
+
+  constructor(id = randomUUID(), messages = [], transport = stock()) {
     const state = {
       status: "ready",
       messages,
@@ -19,7 +23,8 @@ class Chat extends ai.AbstractChat {
     super({
       id,
       state,
-      transport: new ai.DefaultChatTransport({ api: url("/chat/ai-sdk"), headers }),
+      transport,
+      onData: ({ data }) => this.data.push(data),
       sendAutomaticallyWhen: (chat) =>
         ai.lastAssistantMessageIsCompleteWithApprovalResponses(chat) ||
         ai.lastAssistantMessageIsCompleteWithToolCalls(chat),
@@ -153,6 +158,68 @@ test("an attachment, which an edit keeps after a reload", async () => {
   await loaded.sendMessage({ text: "look", files: [parts[0]], messageId: id });
   assert.deepEqual(loaded.shown, [["file:a.png", "look"], ["echo 2: look [a.png, 8022]"]]);
 });
+
+const evaluated = (source) => import(`data:text/javascript,${encodeURIComponent(source)}`);
+const LEAN = {
+  async "the transport of turnkeeper.js"() {
+    const { Turnkeeper } = await evaluated(await (await call("GET", "/chat/turnkeeper.js")).text());
+    return new Turnkeeper(url("/chat"), { headers }).chatTransport();
+  },
+  async "the documented prepareSendMessagesRequest"() {
+    const [source] = /^function prepareSendMessagesRequest[^`]*?^}/m.exec(readFileSync("docs/web.md", "utf8"));
+    return stock({ ...(await evaluated(`export ${source}`)) });
+  },
+};
+/** Two of these pass the test server's limit on a body. */
+const large = { type: "file", mediaType: "image/png", filename: "a.png", url: `data:image/png;base64,${"A".repeat(30_000)}` };
+
+test("a history that outgrows a body is refused with the cause, and is small after a reload", async () => {
+  const chat = new Chat();
+  for (const text of "AB") await chat.sendMessage({ text, files: [large] });
+  assert.match(chat.error.message, /too_large.*whole history.*prepareSendMessagesRequest/);
+  const loaded = await Chat.load(chat.id);
+  await loaded.sendMessage({ text: "B", files: [large] });
+  assert.deepEqual(loaded.reply, ["echo 2: B [a.png, 30022]"]);
+});
+
+for (const [name, make] of Object.entries(LEAN)) {
+  test(`${name} sends only what the server needs`, async () => {
+    const chat = new Chat(randomUUID(), [], await make());
+    for (const text of "ABC") await chat.sendMessage({ text, files: [large] });
+    await chat.regenerate();
+    assert.deepEqual(chat.reply, ["echo 4: C [a.png, 30022]"]);
+    await chat.regenerate({ messageId: chat.messages[3].id });
+    assert.deepEqual(chat.reply, ["echo 5: B [a.png, 30022]"]);
+    await chat.sendMessage({ text: "write", files: [large], messageId: chat.messages[2].id });
+    await chat.addToolApprovalResponse({ id: chat.asking.approval.id, approved: true });
+    await chat.says("wrote a");
+    await chat.survivesAReload();
+  });
+}
+
+for (const [approved, state] of [[true, "available"], [false, "denied"]]) {
+  test(`a call's input and progress as they stream, and then an approval answered with ${approved}`, async () => {
+    const chat = new Chat();
+    const done = chat.sendMessage({ text: "build" });
+    const shows = (tab) => tab.lastMessage?.parts.some((part) => part.preliminary && part.output === "1 of 2");
+    await until(() => chat.data.map(({ delta }) => delta).join("") === '{"target": "all"}');
+    await openGate(`${chat.id}-input`);
+    await until(() => shows(chat));
+    const late = await Chat.load(chat.id);
+    const resumed = late.resumeStream();
+    await until(() => shows(late));
+    await openGate(chat.id);
+    await Promise.all([done, resumed]);
+    assert.equal(chat.asking.output, undefined);
+    await chat.survivesAReload();
+    await chat.addToolApprovalResponse({ id: chat.asking.approval.id, approved });
+    await chat.says("Over.");
+    assert.deepEqual(chat.reply, [`tool-build:output-${state}`, "Over."]);
+    const { output, preliminary } = chat.lastMessage.parts.find(ai.isToolUIPart);
+    assert.deepEqual([output, preliminary], [approved ? "built" : undefined, undefined]);
+    await chat.survivesAReload();
+  });
+}
 
 test("regenerate and edit", async () => {
   const chat = await sent("A");
