@@ -19,7 +19,7 @@ class RestlessAgent:
         self._note, self._random, self._spawns = note, random.Random(seed), spawns
 
     async def __call__(self, turn):
-        await _Run(turn, self._note, self._random, self._spawns).go()
+        await Run(turn, self._note, self._random, self._spawns).go()
 
 
 @cache
@@ -31,7 +31,7 @@ async def in_sidecar(turn):
     await _sidecars_agent()(turn)
 
 
-class _Run:
+class Run:
     """One start of one turn. All that it writes bears its `id`."""
 
     def __init__(self, turn, note, random, spawns):

@@ -26,7 +26,7 @@ def author_of(id):
 
 
 class Client:
-    """To add a command, write a method that makes it through `_call`, and give it a weight."""
+    """To add a command, write a method that makes it through `call`, and give it a weight."""
 
     def __init__(self, host, note, seed, sleep=time.sleep):
         self._host, self._note, self._random, self._sleep = host, note, random.Random(seed), sleep
@@ -54,7 +54,7 @@ class Client:
     def visit(self):
         """Look at one session, and act on a view that grows stale."""
         self.session = self._random.choice([*SESSIONS, DOOMED])
-        view = self._call("snapshot")
+        view = self.call("snapshot")
         self.view = view if isinstance(view, Snapshot) else Snapshot()
         for request in self.view.requests:
             self.answer(request)
@@ -65,37 +65,37 @@ class Client:
     def submit(self, id=None):
         id = id or new_id()
         when_busy = self._random.choices(["queue", "steer", "collect", "interrupt", "reject"], [20, 6, 4, 1, 1])[0]
-        if isinstance(self._call("submit", author_of(id), draft=id, id=id, when_busy=when_busy), OutcomeUnknown):
-            self._call("submit", author_of(id), draft=id, id=id, when_busy=when_busy)
+        if isinstance(self.call("submit", author_of(id), draft=id, id=id, when_busy=when_busy), OutcomeUnknown):
+            self.call("submit", author_of(id), draft=id, id=id, when_busy=when_busy)
 
     def schedule(self):
         id, seconds = new_id(), self._random.uniform(0, 0.3)
         later = {"when_busy": "queue", "delay": seconds}
         quiet = {"when_busy": "collect", "debounce": seconds / 5 + 0.001}
-        self._call("submit", author_of(id), draft=id, id=id, **self._random.choice([later, later, quiet]))
+        self.call("submit", author_of(id), draft=id, id=id, **self._random.choice([later, later, quiet]))
 
     def change_the_past(self):
         if not (said := [entry for entry in self.view.entries if entry.role == "user"][-3:]):
             return
         if self._random.random() < 0.7:  # a session is seldom idle by itself
-            self._call("abort", queue="clear")
+            self.call("abort", queue="clear")
             self._sleep(0.02)
         entry, id = self._random.choice(said), new_id()
         match self._random.choice(["rewind", "regenerate", "replace"]):
             case "rewind":
-                self._call("rewind", entry_id=entry.id)
+                self.call("rewind", entry_id=entry.id)
             case "regenerate":
-                self._call("regenerate", turn_id=entry.turn_id)
+                self.call("regenerate", turn_id=entry.turn_id)
             case "replace":
-                self._call("submit", draft=id, id=id, when_busy="queue", replacing=entry.id)
+                self.call("submit", draft=id, id=id, when_busy="queue", replacing=entry.id)
 
     def copy(self):
         source, copy = self.session, f"copy-{new_id()}"
         if source != DOOMED and self.view.entries and self._random.random() < 0.7:
-            self._call("fork", Principal(COPIER.id), new_id=copy, before=self._random.choice(self.view.entries).id)
+            self.call("fork", Principal(COPIER.id), new_id=copy, before=self._random.choice(self.view.entries).id)
         else:
             self.session = copy
-            self._call("import_transcript", COPIER, entries=IMPORTED)
+            self.call("import_transcript", COPIER, entries=IMPORTED)
             self.session = source
 
     def prune(self):
@@ -109,55 +109,55 @@ class Client:
     def send_now(self):
         queued = [message.id for message in self.view.queue]
         for id in self._random.sample(queued, min(len(queued), self._random.randint(1, 3))):
-            self._call("send_now", self._random.choice([author_of(id)] * 4 + [OWNER]), id=id)
+            self.call("send_now", self._random.choice([author_of(id)] * 4 + [OWNER]), id=id)
 
     def move(self):
         if id := self._pick():
-            self._call("move", id=id, direction=self._random.choice(["up", "down"]))
+            self.call("move", id=id, direction=self._random.choice(["up", "down"]))
 
     def edit(self):
         if id := self._pick():
-            self._call("edit", author_of(id), id=id, draft=f"edit {new_id()}")
+            self.call("edit", author_of(id), id=id, draft=f"edit {new_id()}")
 
     def cancel(self):
         if id := self._pick():
-            self._call("cancel", id=id)
+            self.call("cancel", id=id)
 
     def stop(self):
         turn_id = self._random.choice([None, self.view.turn and self.view.turn.id])
         queue = self._random.choice(["run", "run", "run", "hold", "clear"])
-        self._call(self._random.choice(["stop", "abort"]), queue=queue, turn_id=turn_id)
+        self.call(self._random.choice(["stop", "abort"]), queue=queue, turn_id=turn_id)
 
     def wait(self):
         if id := self._pick():
-            self._call("wait", id=id, timeout=0.05)
+            self.call("wait", id=id, timeout=0.05)
 
     def retry(self):
         if self.view.last_turn:
-            self._call("retry", turn_id=self.view.last_turn.id)
+            self.call("retry", turn_id=self.view.last_turn.id)
 
     def resume(self):
-        self._call("resume")
+        self.call("resume")
 
     def pause(self):
-        self._call("pause")
+        self.call("pause")
 
     def compact(self):
-        self._call("compact")
+        self.call("compact")
 
     def configure(self):
         permission = self._random.choice(["ask", "ask", "accept_edits", "auto"])
-        self._call("configure", permission=permission, mode=self._random.choice(["default", "goal", "goal", "plan"]))
-        self._call("configure", title=new_id())
+        self.call("configure", permission=permission, mode=self._random.choice(["default", "goal", "goal", "plan"]))
+        self.call("configure", title=new_id())
 
     def delete(self):
         """Returns the error, if there is one."""
-        return self._call("delete") if self.session == DOOMED else None
+        return self.call("delete") if self.session == DOOMED else None
 
     def answer(self, request):
         answer = [new_id()] if request.kind == "question" else self._random.random() < 0.7
         subject = request.args["subject"] if request.kind == "tool" else request.plan or request.questions[0].text
-        self._call("answer", subject=subject, request_id=request.id, answer=answer)
+        self.call("answer", subject=subject, request_id=request.id, answer=answer)
 
     def release(self, session):
         """Lift whatever holds the session."""
@@ -170,7 +170,7 @@ class Client:
         messages = self.view.queue + self.view.sending
         return self._random.choice(messages).id if messages else None
 
-    def _call(self, method, principal=OWNER, subject=None, **args):
+    def call(self, method, principal=OWNER, subject=None, **args):
         try:
             with noted_call(self._note, method, self.session, args, subject) as outcome:
                 reply = getattr(self._host.session(self.session, principal), method)(**args)

@@ -18,7 +18,8 @@ def wrong_histories(audit):
         # Input that an agent missed moves to the end, so only the other entries have a fixed place.
         fixed = [entry for entry in entries if entry.role != "user"]
         places = {key: place for place, entry in enumerate(fixed) for key in (entry.id, entry.text)}
-        for note in (each for each in audit.notes["read"] if each["session"] == session and each["then"] in recorded):
+        vouched = recorded & places.keys()  # a record that is gone is a breach of another promise
+        for note in (each for each in audit.notes["read"] if each["session"] == session and each["then"] in vouched):
             read = [places[id] for id in note["ids"] if id in places and by_id[id].role != "user"]
             lasting = [at for at in range(min(read), places[note["then"]]) if not fixed[at].superseded] if read else []
             if read != sorted(set(read)) or not set(lasting) <= set(read) or not set(note["ids"]) <= by_id.keys():
@@ -55,9 +56,9 @@ def _is_whole(copy, call, transcripts):
     if call.method == "import_transcript":
         return texts == [entry["text"] for entry in IMPORTED]
     source = transcripts[call.session]
-    cut = next(entry for entry in source if entry.id == call.args["before"])
+    cut = next((entry for entry in source if entry.id == call.args["before"]), None)
     # A user entry may have moved since, so nothing says where the fork was cut.
-    earlier = source[: source.index(cut)] if cut.role != "user" else []
+    earlier = source[: source.index(cut)] if cut and cut.role != "user" else []
     owed = [entry.text for entry in earlier if entry.role != "user" and not entry.superseded]
     rest = iter(texts)
     return all(text in rest for text in owed)

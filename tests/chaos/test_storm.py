@@ -11,6 +11,7 @@ from tests.chaos.clients import SESSIONS
 from tests.chaos.ledger import Ledger
 from tests.chaos.rig import Rig
 from tests.chaos.storm import Storm
+from tests.models.store.sql import is_postgres
 from tests.support.waiting import eventually
 
 
@@ -20,10 +21,10 @@ def assert_every_promise_held(audit):
 
 
 @pytest.mark.timeout(300)
-def test_every_promise_holds_through_a_storm_of_real_faults(request, tmp_path):
+def test_every_promise_holds_through_a_storm_of_real_faults(store, tmp_path):
     with contextlib.ExitStack() as stack:
         server = None
-        if request.config.getoption("store") == "postgres":
+        if is_postgres(store):
             from tests.support.postgres import Server, program
 
             if not program("initdb"):
