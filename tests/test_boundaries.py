@@ -12,7 +12,6 @@ import turnkeeper
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(turnkeeper.__file__).parent
-NOT_YET_CLEAN = ("host/agents/acp", "host/client/test_calls.py")
 
 
 def lint_imports(folder, planted):
@@ -97,11 +96,9 @@ def modules(package):
 
 
 def test_no_test_reaches_a_private_name(our_private_names):
-    tests = ROOT / "tests"
-    checked = [path for path in modules(tests) if not any(path.is_relative_to(tests / x) for x in NOT_YET_CLEAN)]
     found = [
         f"{path.relative_to(ROOT)}:{line}: {name}"
-        for path in checked
+        for path in modules(ROOT / "tests")
         for line, name in reached(path.read_text())
         if name in our_private_names and f"def {name}(" not in path.read_text()  # a helper may have one of its own
     ]

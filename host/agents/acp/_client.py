@@ -11,6 +11,7 @@ from acp import schema
 from acp.utils import validate_model
 from msgspec.structs import replace
 
+from turnkeeper.agents.acp import bounds
 from turnkeeper.agents.acp._choices import Needs
 from turnkeeper.agents.acp._keys import key_logins
 from turnkeeper.agents.acp._link import Link, latest_linked
@@ -22,8 +23,6 @@ from turnkeeper.models.errors import Unavailable, Unsupported
 from turnkeeper.models.log import log_failure
 from turnkeeper.models.records import Entry
 
-# Some agents keep a process for each open session.
-OPEN_SESSIONS = 16
 AUTH_REQUIRED = acp.RequestError.auth_required().code
 
 
@@ -182,7 +181,7 @@ class AgentClient:
         return session
 
     async def _close_spare(self) -> None:
-        for session in list(self._sessions.values())[:-OPEN_SESSIONS]:
+        for session in list(self._sessions.values())[: -bounds.OPEN_SESSIONS]:
             if session.wanted:
                 continue
             await session.claim()

@@ -11,10 +11,10 @@ import acp
 from acp import schema
 from acp.utils import validate_model
 
+from turnkeeper.agents.acp import bounds
 from turnkeeper.models.limits import MIB
 from turnkeeper.supervision.process import ChildProcess
 
-LINE_BYTES = 64 * MIB
 # How long a child's exit and the end of its output may be apart.
 EXIT_WAIT = 1.0
 
@@ -31,7 +31,7 @@ class LineTransport:
         self._child = child
         self._death = death
         self._ending = False
-        self._lines = asyncio.StreamReader(LINE_BYTES)
+        self._lines = asyncio.StreamReader(bounds.LINE_BYTES)
 
     async def open(self) -> None:
         loop, child = asyncio.get_running_loop(), self._child
@@ -57,7 +57,7 @@ class LineTransport:
                 if message := self._read(line):
                     return message
         except ValueError:
-            self.kill(f"was killed for a message of more than {LINE_BYTES // MIB} MiB")
+            self.kill(f"was killed for a message of more than {bounds.LINE_BYTES // MIB} MiB")
         await self.end("closed its stdout")
         return None
 

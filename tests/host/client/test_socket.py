@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.host.client.through import address_of
 from tests.support.helpers import PATIENCE, background, converse, dialogue, eventually, queued, reply, submit
 from turnkeeper import Client, Forbidden, Host, Limits, OutcomeUnknown, Unavailable
 from turnkeeper.models.store.sqlite import SqliteFile
@@ -24,11 +25,6 @@ NOBODY = 65534
 @pytest.fixture
 def store(tmp_path):
     return str(tmp_path / "agent.db")
-
-
-def address_of(store):
-    status, token = os.stat(store), Path(f"{store}-address").read_text()
-    return ("\0" if sys.platform == "linux" else "/tmp/") + f"turnkeeper-{status.st_dev:x}-{status.st_ino:x}-{token}"
 
 
 def test_the_address_is_private_and_goes_with_its_host(open_host, agent, store):

@@ -1,4 +1,13 @@
-"""Lets the tests of a host drive a client in its place."""
+"""Lets the tests of a host drive a client in its place, and finds a host's socket."""
+
+import os
+import sys
+from pathlib import Path
+
+
+def address_of(store):
+    status, token = os.stat(store), Path(f"{store}-address").read_text()
+    return ("\0" if sys.platform == "linux" else "/tmp/") + f"turnkeeper-{status.st_dev:x}-{status.st_ino:x}-{token}"
 
 
 def tests_of(module, beginnings=("",)):

@@ -11,7 +11,7 @@ import pytest
 from tests.host.agents.acp.driver import ROOT, entries, is_gone, run, script
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import AsyncHost, InvalidArgument, RestartPolicy, Unavailable
-from turnkeeper.agents.acp import _transport, adapt
+from turnkeeper.agents.acp import adapt, bounds
 from turnkeeper.testing import kill_actor
 
 QUICK = RestartPolicy(base_delay=0.01)
@@ -109,7 +109,7 @@ def test_an_ordinary_close_is_not_diagnosed(acp, open_host):
 
 
 def test_a_line_past_the_limit_ends_the_process(acp, chat, monkeypatch):
-    monkeypatch.setattr(_transport, "LINE_BYTES", 100_000)
+    monkeypatch.setattr(bounds, "LINE_BYTES", 100_000)
     assert "for a message of more than" in run(chat, script(["say", "x" * 200_000])).turn.error
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.host.agents.acp.driver import entries, run, script
 from tests.support.waiting import PATIENCE
-from turnkeeper.agents.acp import _client
+from turnkeeper.agents.acp import bounds
 from turnkeeper.testing import ScriptedAgent
 
 
@@ -106,7 +106,7 @@ def test_the_project_is_the_folder_of_the_session(acp, chat, tmp_path):
 
 
 def test_idle_sessions_are_closed_and_loaded_again(acp, open_host, monkeypatch):
-    monkeypatch.setattr(_client, "OPEN_SESSIONS", 2)
+    monkeypatch.setattr(bounds, "OPEN_SESSIONS", 2)
     host = open_host(acp.agent())
     for id in "abc":
         run(host.session(id), id)
