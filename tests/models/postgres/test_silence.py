@@ -113,7 +113,9 @@ def test_a_slow_transfer_is_not_cut_off(proxy, open_host, postgres_url):
         with ThreadPoolExecutor(1) as pool:
             sent = pool.submit(host.session("chat").submit, text)
             eventually(lambda: problems.update(host.status().problems) or sent.done())
-        assert (sent.result().text, [each for each in problems if "has not answered" not in each]) == (text, [])
+        assert sent.result().text == text
+        # Five seconds are worth a word in the status. A connection that was given up would add another problem.
+        assert {each.partition(" for ")[0] for each in problems} == {"the store has not answered"}
         assert inspector.snapshot("chat").queue[0].text == text
     proxy.rate = None
 
