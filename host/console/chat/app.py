@@ -10,7 +10,6 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalGroup
 from textual.reactive import var
 from textual.screen import Screen
-from textual.widgets import Footer
 
 from turnkeeper import AsyncClient, AsyncHost, AsyncSession, ChildStatus, Event, Snapshot, TurnkeeperError
 from turnkeeper.console.chat import status
@@ -22,6 +21,7 @@ from turnkeeper.console.chat.palette import session_calls
 from turnkeeper.console.chat.queue_view import NARROW, ROW_KEYS, QueueRow, QueueView
 from turnkeeper.console.chat.request_view import RequestView
 from turnkeeper.console.chat.session_picker import SessionPicker
+from turnkeeper.console.chat.steady_footer import SteadyFooter
 from turnkeeper.console.chat.titles import entitle
 from turnkeeper.console.chat.transcript import Transcript
 from turnkeeper.console.queue_model import Action, QueueModel
@@ -102,7 +102,7 @@ class ChatApp(OrderedKeysApp):
         yield self._top_line
         yield Vertical(self._transcript, self._request_slot, self._notices, self._queue, id="middle")
         yield self._composer
-        yield Footer()
+        yield SteadyFooter()
 
     def on_mount(self) -> None:
         self.run_worker(self._watch_health())
