@@ -37,7 +37,9 @@ class Ping(msgspec.Struct):
 
 def python_command(module: str, first: Sequence[str] = ()) -> list[str]:
     """Runs `main` of `module` in this interpreter, with the folders `first` and then this process's import path."""
-    boot = f"import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; from {module} import main; main()"
+    # Imports leave no garbage worth finding, and the search for it would cost a quarter of a start and an exit.
+    load = f"gc.disable(); from {module} import main; gc.freeze(); gc.enable()"
+    boot = f"import gc, sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; {load}; main()"
     return [sys.executable, "-c", boot, *first, *(os.path.abspath(each) for each in sys.path if isinstance(each, str))]
 
 
