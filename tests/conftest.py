@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from tests.support.pooler import Pooler
@@ -10,6 +12,29 @@ pytest_plugins = ["tests.support.fixtures", "tests.support.model_fixtures", "tes
 
 def pytest_addoption(parser):
     parser.addoption("--store", choices=("sqlite", "postgres", "pgbouncer"), default="sqlite", help="what `store` is")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The tests import several agent frameworks, whose millions of objects each full collection would go through."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(50_000)
+        gc.enable()
+
+
+def pytest_collection_modifyitems(config, items):
+    """With another store than SQLite, a test that does not use it would only be repeated."""
+    if config.getoption("store") != "sqlite":
+        config.hook.pytest_deselected(items=[item for item in items if not may_use_postgres(item)])
+        items[:] = filter(may_use_postgres, items)
+
+
+def may_use_postgres(item):
+    return "postgres" in item.nodeid or not {"store", "postgres_url"}.isdisjoint(item.fixturenames)
 
 
 @pytest.fixture
