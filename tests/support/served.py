@@ -16,10 +16,11 @@ EXECUTABLE = str(Path(sys.executable).with_name("turnkeeper"))
 
 
 class Served:
-    """Keeps its store and its token in `folder`. `agent` is as for `--agent`."""
+    """Keeps its token, and by default its store, in `folder`. `agent` is as for `--agent`."""
 
-    def __init__(self, folder, agent=None, **env):
-        self.command = [EXECUTABLE, "serve", str(folder / "agent.db"), *([] if "BROWSER" in env else ["--no-open"])]
+    def __init__(self, folder, agent=None, *, store=None, options=(), **env):
+        self.command = [EXECUTABLE, "serve", store or str(folder / "agent.db"), *options]
+        self.command += [] if "BROWSER" in env else ["--no-open"]
         self.env = os.environ | {"XDG_STATE_HOME": str(folder / "state")} | env
         self.process = None
         if agent:

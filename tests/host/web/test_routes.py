@@ -83,17 +83,16 @@ def test_bad_input_gets_an_error_that_names_the_cause(api, method, path, body, s
 def test_only_an_owner_may_attach_a_file_of_the_server(site, api, id, uri):
     api.post("/pause")
     api.post("/messages", json={"id": "A", "attachments": [{"uri": "https://example.com/a"}]}).raise_for_status()
-    ann, draft = site.client(), {"text": "see", "attachments": [{"uri": uri}]}
-    file, document = {"type": "file", "url": uri}, {"type": "document", "source": {"type": "url", "value": uri}}
-    for refused in (
-        api.post("/messages", json=draft),
-        api.patch("/messages/A", json=draft),
-        ann.post("/ai-sdk", json={"id": id, "messages": [{"id": "B", "role": "user", "parts": [file]}]}),
-        ann.post(
-            "/ag-ui",
-            json={"threadId": id, "runId": "r", "messages": [{"id": "B", "role": "user", "content": [document]}]},
-        ),
+    draft = {"text": "see", "attachments": [{"uri": uri}]}
+    ai_sdk = {"id": "B", "role": "user", "parts": [{"type": "file", "url": uri}]}
+    ag_ui = {"id": "B", "role": "user", "content": [{"type": "document", "source": {"type": "url", "value": uri}}]}
+    for method, path, body in (
+        ("POST", f"/sessions/{id}/messages", draft),
+        ("PATCH", f"/sessions/{id}/messages/A", draft),
+        ("POST", "/ai-sdk", {"id": id, "messages": [ai_sdk]}),
+        ("POST", "/ag-ui", {"threadId": id, "runId": "r", "messages": [ag_ui]}),
     ):
+        refused = site.client().request(method, path, json=body)
         assert refused.status_code == 403
         assert "only an owner" in refused.json()["message"]
     assert site.client("ann:owner").post(f"/sessions/{id}/messages", json=draft).status_code == 202

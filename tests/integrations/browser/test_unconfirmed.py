@@ -117,6 +117,29 @@ def test_a_send_in_doubt_can_be_removed_or_sent_again_at_once(page, served):
     assert [each["text"] for each in served.http.get("sessions/chat/snapshot").json()["queue"]] == ["B"]
 
 
+def test_what_is_sent_while_the_server_is_down_runs_when_it_is_back(page, puppet, served):
+    puppet.autoplay()
+    served.stop()
+    say(page, "A", "B")
+    doubts(page, "A", "B")
+    served.start()
+    expect(page.locator(".assistant")).to_have_text(["echo: A", "echo: B"])
+    assert puppet.seen == ["A", "B"]
+
+
+def test_the_page_asks_before_it_is_left_with_a_message_that_the_browser_cannot_keep(page):
+    asks = "!dispatchEvent(new Event('beforeunload', { cancelable: true }))"
+    page.route("**/sessions/chat/messages", lambda route: route.abort())
+    say(page, "A")
+    doubts(page, "A")
+    assert not page.evaluate(asks)
+    page.locator("#files").set_input_files({"name": "a.bin", "mimeType": "application/zip", "buffer": bytes(5_000_000)})
+    expect(page.locator("#attached")).to_have_text("a.bin")
+    say(page, "B")
+    doubts(page, "A", "B")
+    assert page.evaluate(asks)
+
+
 def test_a_refused_message_goes_back_to_the_message_box(page):
     refusal = {"code": "queue_full", "message": "too many wait"}
     page.route("**/sessions/chat/messages", lambda route: route.fulfill(status=429, json=refusal))

@@ -65,7 +65,8 @@ function rowView(chat, message) {
 
 function update(row, { message, status, allows }) {
   setText(row.querySelector(".status"), status);
-  row.classList.toggle("leaving", Boolean(status) && !message.due_at);
+  row.classList.toggle("leaving", Boolean(status) && !message.due_at && !allows.sendAgain);
+  row.classList.toggle("unconfirmed", Boolean(allows.sendAgain));
   for (const each of row.querySelectorAll("button")) {
     if (!allows[each.name] && each === document.activeElement) row.focus();
     each.disabled = !allows[each.name];

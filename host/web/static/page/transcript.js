@@ -17,7 +17,7 @@ scroller.onscroll = () => {
 };
 // Whoever unfolds something wants to read it from its start.
 transcript.onclick = (event) => void (event.target.closest("summary") && (following = false));
-const keepUp = () => following && (scroller.scrollTop = scroller.scrollHeight);
+const keepUp = () => following && (scroller.scrollTop = transcript.firstChild ? scroller.scrollHeight : 0);
 const sizes = new ResizeObserver(keepUp);
 sizes.observe(scroller);
 sizes.observe(transcript);
@@ -69,7 +69,7 @@ function* streamed({ parts, reply, turn, requests }) {
     if (kind === "progress" && call_id !== null) continue; // it is shown in its call
     const title = { reasoning: "Reasoning", tool_input: "Preparing a tool call", progress: "Progress" }[kind] ?? kind;
     const update = (element) => {
-      setText(element.querySelector(".gist"), oneLine(text.slice(-90)));
+      setText(element.querySelector(".gist"), oneLine(text.length > 90 ? text.slice(-90).replace(/^\S{0,20}\s*/, "… ") : text));
       setText(element.querySelector(".detail"), text);
     };
     yield { key: `part ${kind} ${call_id}`, make: () => fold(kind === "reasoning" ? kind : "tool", title, ""), update };
