@@ -7,6 +7,7 @@ from typing import Any
 
 from turnkeeper.actors.mail import Burst, Call, Dismiss, Runtime
 from turnkeeper.actors.stopwatch import Stopwatch
+from turnkeeper.models import spans
 from turnkeeper.models.errors import TurnStopped, describe
 from turnkeeper.models.launch import Launch
 from turnkeeper.models.limits import Limits
@@ -33,9 +34,9 @@ class Run:
     tools_running = 0
     _burst: Burst | None = None
 
-    def __init__(self, start: Start, router: Ref[Call]) -> None:
+    def __init__(self, start: Start, session: Ref[Call]) -> None:
         self.start = start
-        self._router = router
+        self._session = session
 
     def serve(self, call: TurnCall[Any], reply: Reply | None) -> None:
         self.signs_of_life += type(call) is not Offered  # which the runtime answers for a hung agent too
@@ -45,11 +46,11 @@ class Run:
         elif type(call) is Emit:
             burst = self._burst = self._burst or Burst(call.run, deque(), set())
             if burst.add(call):
-                self._router.tell(Call(self.start.session_id, burst))
+                self._session.tell(Call(None, burst))
         else:
             self._burst = None
             self.ended |= type(call) is End
-            self._router.tell(Call(self.start.session_id, call, reply))
+            self._session.tell(Call(None, call, reply))
 
     def resolve(self, done: Callable[[Exception | None], None]) -> bool:
         """Whether `start` is complete. If not, `done` is called on any thread once it is, or cannot be."""
@@ -109,11 +110,9 @@ class _Progress:
 class DeliveryActor(Actor[DeliveryMail]):
     """Starts, steers and stops the agent, and tells its session what comes of that. The two die together."""
 
-    def __init__(
-        self, dispatcher: Dispatcher, session: Ref[Call], router: Ref[Call], new_run: NewRun, limits: Limits
-    ) -> None:
+    def __init__(self, dispatcher: Dispatcher, session: Ref[Call], new_run: NewRun, limits: Limits) -> None:
         super().__init__(dispatcher, lambda error: session.tell(Crash(error)))
-        self._session, self._router, self._new_run, self._limits = session, router, new_run, limits
+        self._session, self._new_run, self._limits = session, new_run, limits
         self._current: _Progress | None = None
         self._stopwatch = Stopwatch(limits, "")
         self._look_timer = Timer()
@@ -121,15 +120,8 @@ class DeliveryActor(Actor[DeliveryMail]):
     def on_receive(self, message: DeliveryMail) -> None:
         current = self._current
         match message:
-            case Deliver(state, turn) if current and turn and turn.run == current.id:
-                current.state = state
-                self._time(turn, message.working)
-                self._catch_up(current)
-            case Deliver(state, turn):
-                self._drop()
-                if turn:
-                    self._launch(message, turn)
-                    self._time(turn, message.working)
+            case Deliver():
+                self._deliver(message)
             case _Look():
                 self._look()
             case _Resolved(run, error) if current and run is current.run:
@@ -150,6 +142,18 @@ class DeliveryActor(Actor[DeliveryMail]):
     def on_stop(self) -> None:
         self._drop()
         self._look_timer.cancel()
+
+    def _deliver(self, wanted: Deliver) -> None:
+        current, turn = self._current, wanted.turn
+        if current and turn and turn.run == current.id:
+            current.state = wanted.state
+            self._catch_up(current)
+        else:
+            self._drop()
+            if turn:
+                self._launch(wanted, turn)
+        if turn:
+            self._time(turn, wanted.working)
 
     def _time(self, turn: TurnRow, working: bool) -> None:
         now = self.dispatcher.clock()
@@ -189,11 +193,11 @@ class DeliveryActor(Actor[DeliveryMail]):
             plan=plan,
             principal=turn.principal or state.first_author(),
             metadata=session.settings.metadata,
-            superseded=sum(last - first + 1 for first, last in session.superseded),
-            waiting_calls=tuple([row.entry(session) for id, row in state.calls.items() if id in turn.waiting_calls]),
+            superseded=spans.count(session.superseded),
+            waiting_calls=state.waiting_calls() if turn.waiting_calls else (),
             traceparent=traceparent_of(wanted.span),
         )
-        run = self._new_run(start, self._router)
+        run = self._new_run(start, self._session)
         self.session_id, run.span = session.id, wanted.span
         self._current = progress = _Progress(run, wanted)
         if run.resolve(lambda error: self.ref.tell(_Resolved(run, error))):

@@ -24,7 +24,7 @@ from turnkeeper.actors.delivery import NewRun
 from turnkeeper.actors.mail import Call, Runtime
 from turnkeeper.actors.router.actor import Close, Drain, RouterActor, RouterMail
 from turnkeeper.actors.router.health import Health
-from turnkeeper.actors.session.actor import Wiring
+from turnkeeper.actors.session.wiring import Wiring
 from turnkeeper.actors.status import StatusBoard
 from turnkeeper.models.errors import HostClosed, StoreUnusable, Unavailable
 from turnkeeper.models.limits import RestartPolicy

@@ -136,7 +136,10 @@ class SessionRow(msgspec.Struct, array_like=True, gc=False):
     @property
     def past(self) -> object:
         """Changes whenever entries have changed in any way but by being appended one by one."""
-        return self.superseded, self.imported, self.hidden
+        return self.superseded, self.imported, self.erasing, self.filling
+
+    def continues(self, earlier: "SessionRow") -> bool:
+        return self.key == earlier.key and self.past == earlier.past
 
     def emptied(self) -> "SessionRow":
         """The row as it was before a fill began."""
@@ -146,7 +149,7 @@ class SessionRow(msgspec.Struct, array_like=True, gc=False):
     @property
     def history_version(self) -> str:
         """Stays the same for as long as the history only grows at its end."""
-        return f"{self.key}.{self.history_from}.{sum([last - first + 1 for first, last in self.superseded])}"
+        return f"{self.key}.{self.history_from}.{spans.count(self.superseded)}"
 
     def public_settings(self) -> Settings:
         return self.settings if self.user is None else replace(self.settings, user=self.user)

@@ -19,6 +19,11 @@ def added(spans: Spans, first: int, last: int) -> Spans:
     return (*spans[:start], (first, last), *spans[stop:])
 
 
+def count(spans: Spans) -> int:
+    """How many places they hold."""
+    return sum(map(_LAST, spans)) - sum(map(_FIRST, spans)) + len(spans) if spans else 0
+
+
 def contains(spans: Spans, place: int) -> bool:
     at = bisect_right(spans, place, key=_FIRST)
     return at > 0 and place <= spans[at - 1][1]

@@ -7,7 +7,8 @@ from turnkeeper.actors.load_throttle import LoadThrottle
 from turnkeeper.actors.mail import Call, Job
 from turnkeeper.actors.router.calls import ExpireCalls, PendingCalls, TimeOut
 from turnkeeper.actors.router.health import CloseStage, Health
-from turnkeeper.actors.session.actor import SessionActor, SessionMail, Wiring
+from turnkeeper.actors.session.actor import SessionActor, SessionMail
+from turnkeeper.actors.session.wiring import Wiring
 from turnkeeper.actors.status import StatusBoard
 from turnkeeper.models.errors import HostClosed, TurnkeeperError, TurnStopped, Unavailable
 from turnkeeper.models.limits import RestartPolicy

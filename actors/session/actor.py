@@ -1,54 +1,36 @@
 """One session's mailbox: ask the rules, commit, then apply, publish and answer."""
 
 import types
-from collections.abc import Callable, Coroutine, Generator
-from dataclasses import dataclass
-from typing import Any, cast
+from collections.abc import Coroutine, Generator
+from typing import Any
 
 from turnkeeper.actors import mail
-from turnkeeper.actors.alarm import WakeAt
-from turnkeeper.actors.capacity import AskForSlot, SlotUse
-from turnkeeper.actors.cluster.actor import Cluster
-from turnkeeper.actors.delivery import AbortRun, Deliver, DeliveryActor, NewRun, RuntimeLost
+from turnkeeper.actors.capacity import AskForSlot
+from turnkeeper.actors.delivery import AbortRun, RuntimeLost
 from turnkeeper.actors.mail import Answered, Burst, Call, Conditions, Job
+from turnkeeper.actors.session.effects import Effects
 from turnkeeper.actors.session.line import Line
 from turnkeeper.actors.session.new_entries import NewEntries
-from turnkeeper.actors.session.observer import Observer
 from turnkeeper.actors.session.subscribers import Subscribers
 from turnkeeper.actors.session.waiters import Waiters
-from turnkeeper.actors.status import StatusBoard
-from turnkeeper.models.errors import HostPresent, StoreError, TurnkeeperError, Unavailable, describe
+from turnkeeper.actors.session.wiring import Wiring
+from turnkeeper.models.errors import HostPresent, StoreError, TurnkeeperError, TurnStopped, Unavailable, describe
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.messages import T
 from turnkeeper.models.messages.commands import Checkpoint, Erase, Refresh, StopTurn, Tick, Wait, Watch
 from turnkeeper.models.messages.notices import Streamed
 from turnkeeper.models.messages.operations import Load, Operation, Query, ReadHistorySince
-from turnkeeper.models.messages.protocol import HistorySince
+from turnkeeper.models.messages.protocol import HistorySince, TurnCall
 from turnkeeper.models.records import Result
-from turnkeeper.models.rows import Blocked, SessionRow, TurnRow
+from turnkeeper.models.rows import Blocked, SessionRow
 from turnkeeper.models.rules import Decision, Missing, Pending, State, decide
 from turnkeeper.models.rules.permissions import has_role
 from turnkeeper.supervision.actor import Actor, Crash, Killed, Mail, Ref
-from turnkeeper.supervision.dispatcher import Dispatcher, Timer
+from turnkeeper.supervision.dispatcher import Timer
 
 CHECKPOINT_AFTER = 1.5
 RETRY_STORE_AFTER = 0.25
 SHARE_SNAPSHOTS_FOR = 1.0
-
-
-@dataclass(frozen=True)
-class Wiring:
-    """How a session reaches the rest of its host."""
-
-    dispatcher: Dispatcher
-    batcher: Ref[Job]
-    capacity: Ref[AskForSlot | SlotUse] | None
-    alarm: Ref[WakeAt] | None
-    """A client has none, and leaves deadlines to a host."""
-    cluster: Cluster
-    board: StatusBoard
-    new_run: NewRun
-    results_owed: Callable[[str], None]
 
 
 class _RetryStalled(Mail, frozen=True): ...
@@ -61,20 +43,9 @@ _FromRouter = Conditions | mail.CheckIdle | mail.Dismiss | mail.KillSession
 SessionMail = Call | Answered | Streamed | _FromRouter | _RetryStalled | _ForgetSnapshot
 
 
-@types.coroutine
-def _next_answer() -> Generator[None, Any, Any]:
-    """Suspend the step until an `Answered` arrives. No event loop is involved: the actor resumes it."""
-    return (yield)
-
-
 def _starts_a_run(decision: Decision) -> bool:
     turn = decision.state.running()
     return turn is not None and not decision.before.running(turn.run)
-
-
-def _same_orders(turn: TurnRow, was: TurnRow) -> bool:
-    """Whether the delivery actor need not hear of the step between these."""
-    return not turn.ending and (turn.id, turn.starts, turn.status) == (was.id, was.starts, was.status)
 
 
 class SessionActor(Actor[SessionMail]):
@@ -93,7 +64,7 @@ class SessionActor(Actor[SessionMail]):
         self.id = self.session_id = id
         self._wiring = wiring
         self._router = router
-        self._conditions, self._env = conditions, conditions.env
+        self._env = conditions.env
         self._state: State | None = None
         self._stale = True  # the session must be read before the next decision
         self._read_for: Call | None = None  # the last call that arrived before a read
@@ -102,12 +73,10 @@ class SessionActor(Actor[SessionMail]):
         self._new_entries = NewEntries()
         self._waiters = Waiters()
         self._subscribers = Subscribers(wiring.board.feed)
-        self._observer = Observer(id, wiring.board)
         self._stream = wiring.cluster.reply_stream()
-        self._checkpoint_timer = self._deadline_timer = self._snapshot_timer = Timer()
-        self._deadline: float | None = None
-        self._working = False  # its turn runs here, and waits for no person and no slot
-        self._delivery = DeliveryActor.start(wiring.dispatcher, self.ref, router, wiring.new_run, self._env.limits)
+        self._checkpoint_timer = self._snapshot_timer = Timer()
+        self._effects = Effects(id, self, wiring, conditions, self._line, self._waiters)
+        self._delivery = self._effects.delivery
         wiring.cluster.follow(id, self.ref, "")
 
     def on_receive(self, message: SessionMail) -> None:
@@ -139,14 +108,17 @@ class SessionActor(Actor[SessionMail]):
             self._router.tell(mail.Busy(self.id, self._is_busy()))
 
     def on_stop(self) -> None:
-        self._delivery.tell(mail.Dismiss())
-        self._observer.stop()
+        self._effects.stop()
         self._checkpoint_timer.cancel()
-        self._deadline_timer.cancel()
         if self._suspended:
             self._suspended.close()
-        if self._wiring.capacity:
-            self._wiring.capacity.tell(SlotUse(self.ref))
+        for call in (*self._line, *self._waiters.of_the_agent()):
+            self.on_dead_letter(call)
+
+    def on_dead_letter(self, message: SessionMail) -> None:
+        """A run ends with its session's actor. The router gives any other call to the next actor."""
+        if isinstance(message, Call) and isinstance(message.command, TurnCall):
+            message.answer(TurnStopped("this turn is over; return from the agent"))
 
     def on_crash(self, error: BaseException) -> None:
         cause = f"the actor of session {self.id!r} crashed ({describe(error)})"
@@ -162,12 +134,12 @@ class SessionActor(Actor[SessionMail]):
     def _is_idle(self) -> bool:
         if self._state and (session := self._state.session).owner == self._env.epoch:
             reporting = self._env.reports_results and session.turns_reported < session.turns_ended
-            if reporting or self._observer.troubled or session.blocked in ("capacity", "unavailable"):
+            if reporting or self._effects.observer.troubled or session.blocked in ("capacity", "unavailable"):
                 return False
         return not (self._is_busy() or self._subscribers.present)
 
     def _adjust_to(self, conditions: Conditions) -> None:
-        self._conditions, self._env = conditions, conditions.env
+        self._effects.conditions, self._env = conditions, conditions.env
         if conditions.runtime is None:
             self._delivery.tell(RuntimeLost(conditions.outage))  # which settles a lost turn before anything else
         elif self._state and not self._env.closing:
@@ -181,7 +153,7 @@ class SessionActor(Actor[SessionMail]):
             self._stream_out(command)
         elif type(command) is HistorySince:
             self._read_history(call, command)
-        elif type(command) is Wait and line.current is None and (reply := self._known_wait(command)):
+        elif type(command) is Wait and (reply := self._known_wait(command)):
             self._answer(call, reply)
         elif line.join(call):
             if type(command) is StopTurn and command.abort:
@@ -253,7 +225,7 @@ class SessionActor(Actor[SessionMail]):
 
     async def _step(self, call: Call) -> None:
         """Decide, commit, apply. Whenever the store turns out to be ahead, read it and decide again."""
-        shared = self._wiring.cluster.shared
+        shared, capacity = self._wiring.cluster.shared, self._wiring.capacity
         recalled: dict[Query[Any], Any] = {}
         self._stale |= type(call.command) is Refresh and call is not self._read_for
         try:
@@ -264,11 +236,7 @@ class SessionActor(Actor[SessionMail]):
                 doubtful = shared and call.reply is not None and call is not self._read_for
                 try:
                     decision = self._decide(call, recalled)
-                    if (
-                        self._wiring.capacity
-                        and _starts_a_run(decision)
-                        and not await self._ask_for_slot(decision.state)
-                    ):
+                    if capacity and _starts_a_run(decision) and not await self._ask_for_slot(decision.state):
                         decision = self._decide(call, recalled, full=True)
                 except Missing as missing:
                     recalled[missing.query] = await self._ask_store(missing.query)
@@ -280,7 +248,7 @@ class SessionActor(Actor[SessionMail]):
                         call.answer(error.with_traceback(None))
                         return
                     continue
-                used = len(self._stream.tail)
+                state, used = decision.state, len(self._stream.tail)
                 if decision.change:
                     self._stale = not await self._ask_store(decision.change, call)
                 else:
@@ -288,17 +256,13 @@ class SessionActor(Actor[SessionMail]):
                 if not self._stale:
                     self._apply(decision, used)
                     if type(call.command) is Watch:
-                        await self._show(call, call.command, decision.state)
-                    else:
+                        await self._show(call, call.command, state)
+                    elif call.reply:
                         self._answer(call, decision.reply)
-                    if (
-                        self._wiring.capacity
-                        and self._needs_its_slot_back()
-                        and await self._ask_for_slot(decision.state)
-                    ):
-                        self._deliver(decision.state, has_slot=True)
+                    if capacity and self._effects.needs_its_slot_back(state) and await self._ask_for_slot(state):
+                        self._effects.deliver(state, has_slot=True)
                     return
-                self._note_slot_use()
+                self._effects.note_slot_use(self._state)
         except StoreError as error:
             self._refused(call, error)
 
@@ -306,30 +270,35 @@ class SessionActor(Actor[SessionMail]):
         assert self._state
         env = self._env
         blocked: Blocked | None = "capacity" if full else None
-        if self._conditions.runtime is None or env.closing:
+        if self._effects.conditions.runtime is None or env.closing:
             blocked = "unavailable"
         decision = Decision(self._state, env, self.dispatcher.now(), new_id(), blocked, self._stream.tail, recalled)
         return decide(decision, call.command)
 
-    async def _ask_store(self, operation: Operation[T], call: Call | None = None) -> T:
-        """Any error but a `StoreError` is not the disk's fault, so it crashes the actor."""
-        self._wiring.batcher.tell(Job(operation, self.ref, call))
-        outcome = await _next_answer()
-        if isinstance(outcome, TurnkeeperError):
-            raise outcome
-        return cast(T, outcome)
+    @types.coroutine
+    def _ask_store(self, operation: Operation[T], call: Call | None = None) -> Generator[None, T, T]:
+        """Suspend the step until an `Answered` arrives. No event loop is involved: the actor resumes it.
 
-    async def _ask_for_slot(self, state: State) -> bool:
+        Any error but a `StoreError` is not the disk's fault, so it crashes the actor.
+        """
+        self._wiring.batcher.tell(Job(operation, self.ref, call))
+        if isinstance(outcome := (yield), TurnkeeperError):
+            raise outcome
+        return outcome
+
+    @types.coroutine
+    def _ask_for_slot(self, state: State) -> Generator[None, bool, bool]:
         assert self._wiring.capacity
         self._wiring.capacity.tell(AskForSlot(self.ref, state.session.user))
-        return bool(await _next_answer())
+        return (yield)
 
     async def _reload(self, call: Call) -> bool:
         """Read the session. If that brings news, `call` goes back in line, behind any recovery that is needed."""
         before = self._state
         loaded = await self._ask_store(Load(self.id, before.known() if before else None))
         state = before if before and loaded.rows is None else State.of(loaded, SessionRow(self.id, new_id()))
-        state.orphaned = self._wiring.cluster.orphaned(before, state, loaded, self._conditions, self.dispatcher.now())
+        conditions = self._effects.conditions
+        state.orphaned = self._wiring.cluster.orphaned(before, state, loaded, conditions, self.dispatcher.now())
         self._state, self._stale, self._read_for = state, False, call
         if type(call.command) is Refresh and (before is None or state is before):
             self._subscribers.announce_unless_known(state.session)
@@ -344,9 +313,11 @@ class SessionActor(Actor[SessionMail]):
                 ):
                     state.offering = offering
                 self._new_entries.forget()
+                if not state.session.continues(before.session):
+                    self._forget_the_past(before, state)
                 self._subscribers.catch_up(before, state, loaded)
                 self._waiters.catch_up(before, state, loaded)
-                self._follow(before, state)
+                self._effects.follow(before, state)
             self._subscribers.show_pieces(self._stream.caught_up(before, state, loaded))
             self._wiring.cluster.follow(self.id, self.ref, state.session.commit_id)
         elif not state.orphaned:
@@ -357,7 +328,7 @@ class SessionActor(Actor[SessionMail]):
         return True
 
     def _refused(self, call: Call, error: StoreError) -> None:
-        self._note_slot_use()
+        self._effects.note_slot_use(self._state)
         if not isinstance(error, HostPresent):
             self._subscribers.show_fault(error)
         if call.expires:
@@ -374,14 +345,23 @@ class SessionActor(Actor[SessionMail]):
         self._state = state
         if change:
             self._stream.consume(used, decision.taken_parts, state)
-            if not self._stream.tail:
+            if self._checkpoint_timer.task and not self._stream.tail:
                 self._checkpoint_timer.cancel()
+            if not state.session.continues(before.session):
+                self._forget_the_past(before, state)
             self._subscribers.show(before, state, change.rows)
-            self._new_entries.add(before, state, change.rows)
-            self._observer.count(before, state, change.rows, decision.now)
+            self._new_entries.add(state, change.rows)
+            self._effects.observer.count(before, state, change.rows, decision.now)
             self._waiters.show(before, state, change.rows, decision.results)
             self._wiring.cluster.follow(self.id, self.ref, state.session.commit_id)
-        self._follow(before, state)
+        self._effects.follow(before, state)
+
+    def _forget_the_past(self, before: State, state: State) -> None:
+        """What was kept or shown of the session no longer holds."""
+        if before.session.created_at or state.session.past != before.session.past:  # a first write gives it its key
+            self._subscribers.dismiss()
+        self._new_entries.forget()
+        self._waiters.forget(before.session, state.session)
 
     def _answer(self, call: Call, reply: object) -> None:
         if type(reply) is Pending:
@@ -395,53 +375,3 @@ class SessionActor(Actor[SessionMail]):
         if not self._snapshot_timer.task:
             self._snapshot_timer = self.later(SHARE_SNAPSHOTS_FOR, _ForgetSnapshot())
         call.answer(self._subscribers.view(state, self._stream.tail, watch.after))
-
-    def _follow(self, before: State, state: State) -> None:
-        """Bring the agent, the waiters, the timer and the host's slots in line with `state`."""
-        session, turn, was = state.session, state.turn, before.turn
-        self._observer.follow(state, self._own_turn())
-        goes_on = turn is was or bool(turn and was and _same_orders(turn, was))
-        steered = state.offering is not before.offering or (state.sending and turn is not was)
-        if steered or not goes_on or state.requests is not before.requests or before.orphaned:
-            self._deliver(state, has_slot=self._working or not (turn and before.running(turn.run)))
-        if session.wake_at != before.session.wake_at and session.wake_at is not None and self._wiring.alarm:
-            self._wiring.alarm.tell(WakeAt(session.wake_at))
-        self._waiters.fail_if_stalled(state, self._env)
-        if self._wiring.capacity:
-            self._note_slot_use()
-        if session.turns_reported < session.turns_ended and (
-            before.orphaned or state.last_turn is not before.last_turn or session.owner != before.session.owner
-        ):
-            self._wiring.results_owed(self.id)
-        if session.restart_held and not before.session.restart_held:
-            self._line.waiting += self._waiters.unpark_waits()  # one that began before a takeover lifts the hold too
-        deadline = state.deadline() if self._wiring.alarm and not session.filling else None
-        if deadline != self._deadline or (deadline and not self._deadline_timer.task):
-            self._deadline_timer.cancel()
-            self._deadline = deadline
-            if deadline is not None:
-                self._deadline_timer = self.later(deadline - self.dispatcher.now(), Call(self.id, Tick()))
-
-    def _own_turn(self) -> TurnRow | None:
-        """A run that was found in the store has been started before, and must never be again."""
-        state = self._state
-        return state.running() if state and state.session.owner == self._env.epoch and not state.orphaned else None
-
-    def _deliver(self, state: State, *, has_slot: bool) -> None:
-        """A turn gives up its slot while it waits for a person, and gets the answer once it has one again."""
-        turn, waits = self._own_turn(), bool(state.requests) and state.waits_for_a_person
-        self._working = turn is not None and not waits and bool(has_slot or turn.ending or not self._wiring.capacity)
-        if self._waiters.have_answers and (self._working or waits or turn is None):
-            self._line.waiting.extendleft(self._waiters.release())
-        self._delivery.tell(Deliver(state, turn, self._conditions.runtime, self._working, self._observer.span))
-
-    def _needs_its_slot_back(self) -> bool:
-        state = self._state
-        return bool(not self._working and state and self._own_turn() and not state.waits_for_a_person)
-
-    def _note_slot_use(self) -> None:
-        if self._wiring.capacity and self._state:
-            session = self._state.session
-            waiting = session.owner == self._env.epoch and session.blocked == "capacity"
-            use = SlotUse(self.ref, session.user, self._working, waiting or self._needs_its_slot_back())
-            self._wiring.capacity.tell(use)

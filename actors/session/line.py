@@ -1,6 +1,7 @@
 """The calls that wait for one session, which takes them one at a time."""
 
 from collections import deque
+from collections.abc import Iterator
 from itertools import chain
 
 from turnkeeper.actors.mail import Burst, Call
@@ -15,6 +16,9 @@ class Line:
         self.stalled: list[Call] = []
         """Calls that never expire wait here, in order, for the store to work again."""
         self._limit = limit
+
+    def __iter__(self) -> Iterator[Call]:
+        return chain((self.current,) if self.current else (), self.stalled, self.waiting)
 
     def join(self, call: Call) -> bool:
         """Whether there was room for it."""
@@ -39,11 +43,7 @@ class Line:
 
     def has_a_record(self) -> bool:
         """An entry closes the parts before it, so streamed text must not overtake one."""
-        current = self.current
-        if current is None and not self.stalled:
-            return False
-        ahead = chain((current,) if current else (), self.stalled, self.waiting)
-        return any(type(call.command) in (Append, Burst) for call in ahead)
+        return bool(self.current or self.stalled) and any(type(call.command) in (Append, Burst) for call in self)
 
     def _is_full_for(self, call: Call) -> bool:
         if call.reply is None or type(call.command) in (Wait, StopTurn):

@@ -18,10 +18,10 @@ class NewEntries:
         self._entries: list[Entry] = []
         self._bytes = 0
 
-    def add(self, before: State, after: State, rows: list[Row]) -> None:
+    def add(self, after: State, rows: list[Row]) -> None:
         if self._after is None:
             return
-        complete = after.session.past == before.session.past
+        complete = True
         for row in rows:
             if type(row) is EntryRow:
                 taken = after.inputs.get(row.id) if row.role == "user" else None

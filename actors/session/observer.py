@@ -15,8 +15,7 @@ TROUBLED = ("failing", "backoff")
 
 
 class Observer:
-    span: "Span | None" = None
-    """That of the run on this host. Each start of a turn has its own."""
+    _span: "Span | None" = None
     _run: str | None = None
     _trouble: str | None = None
 
@@ -29,18 +28,23 @@ class Observer:
     def troubled(self) -> bool:
         return self._trouble is not None
 
-    def follow(self, state: State, running: TurnRow | None) -> None:
-        """Each new state, with the turn that runs on this host."""
+    def follow(self, state: State) -> None:
+        """Each new state."""
         if (state.session.hold or self._trouble) and state.session.hold != self._trouble:
             self._note(state.session.hold if state.session.hold in TROUBLED else None)
+        if self._span and state.running(self._run):
+            for link in self._new_links(state):
+                self._span.add_link(link.context, link.attributes)
+
+    def span_of(self, state: State, running: TurnRow | None) -> "Span | None":
+        """That of the turn that now runs on this host. Each start has its own, and the last one's ends."""
         if (run := running.run if running else None) != self._run:
-            self._end_span(state)
+            if self._span:
+                self._end_span(state)
             self._run = run
             if running and (tracer := telemetry.tracer()):
-                self.span = self._start_span(tracer, state, running)
-        elif self.span:
-            for link in self._new_links(state):
-                self.span.add_link(link.context, link.attributes)
+                self._span = self._start_span(tracer, state, running)
+        return self._span
 
     def count(self, before: State, after: State, rows: list[Row], now: float) -> None:
         """Each step that this host has stored."""
@@ -96,7 +100,7 @@ class Observer:
         return [Link(context, {"messaging.message.id": id}) for id, context in contexts if context]
 
     def _end_span(self, state: State | None) -> None:
-        span, self.span = self.span, None
+        span, self._span = self._span, None
         if span is None:
             return
         turns = (state.turn, state.last_turn) if state else ()

@@ -76,9 +76,6 @@ class Subscribers:
 
     def show(self, before: State, after: State, rows: list[Row]) -> None:
         """Publish a step that is stored."""
-        old, new = before.session, after.session
-        if new.past != old.past or (old.created_at and new.key != old.key):
-            self.dismiss()
         if self._feed:
             if after.session.entry_count != before.session.entry_count:
                 self._entries = None

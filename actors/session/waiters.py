@@ -4,7 +4,7 @@ from turnkeeper.actors.mail import Call
 from turnkeeper.models.errors import NotFound, TurnStopped
 from turnkeeper.models.messages.operations import Loaded
 from turnkeeper.models.records import Answer, Approval, Result
-from turnkeeper.models.rows import RequestRow, Row
+from turnkeeper.models.rows import RequestRow, Row, SessionRow
 from turnkeeper.models.rules import Environment, Pending, State, views
 from turnkeeper.models.rules.queue import stalled
 from turnkeeper.models.rules.requests import outcome_for_agent
@@ -21,14 +21,14 @@ class Waiters:
         self._on_message: _Parked = {}
         self._on_request: _Parked = {}
         self._on_erased: _Parked = {}
-        self._settled: list[tuple[Call, Approval | list[Answer] | None]] = []
+        self.settled: list[tuple[Call, Approval | list[Answer] | None]] = []
+        """Answers that the agent has not been given yet."""
         self._parked = {"message": self._on_message, "request": self._on_request, "erased": self._on_erased}
         self._recent: dict[str, Result] = {}
         self.recent = self._recent.get
 
-    @property
-    def have_answers(self) -> bool:
-        return bool(self._settled)
+    def of_the_agent(self) -> list[Call]:
+        return [*(call for parked in self._on_request.values() for call in parked), *(call for call, _ in self.settled)]
 
     def park(self, call: Call, pending: Pending) -> None:
         call.park(self._parked[pending.on].setdefault(pending.id, {}))
@@ -42,17 +42,8 @@ class Waiters:
 
     def show(self, before: State, after: State, rows: list[Row], results: tuple[Result, ...]) -> None:
         """Answer those for whom a stored step is what they waited for."""
-        session = after.session
-        if (
-            session.key != before.session.key
-            or session.past != before.session.past
-            or (after.turn and after.turn.retry_of)
-        ):
+        if after.turn and after.turn.retry_of:
             self._recent.clear()
-            if before.session.created_at and not session.created_at:
-                self._fail_all(session.id)
-            if not session.erasing:
-                _answer(self._on_erased, "", True)
         for result in results:
             # Any other turn may be retried, which need not change the past.
             keep = result.turn is not None and result.turn.status == "completed" and _is_small(result)
@@ -67,11 +58,19 @@ class Waiters:
             for row in rows:
                 if isinstance(row, RequestRow) and row.request.state != "open":
                     outcome = outcome_for_agent(before, row)
-                    self._settled += [(call, outcome) for call in self._on_request.pop(row.id, ())]
+                    self.settled += [(call, outcome) for call in self._on_request.pop(row.id, ())]
+
+    def forget(self, old: SessionRow, new: SessionRow) -> None:
+        """The session was rewound, filled or deleted."""
+        self._recent.clear()
+        if old.created_at and not new.created_at:
+            self._fail_all(new.id)
+        if not new.erasing:
+            _answer(self._on_erased, "", True)
 
     def release(self) -> list[Call]:
         """Give the agent the answers that have come. Returns the calls that must ask the rules for theirs."""
-        settled, self._settled = self._settled, []
+        settled, self.settled = self.settled, []
         for call, outcome in settled:
             call.park(None)
             if outcome is not None:

@@ -45,8 +45,8 @@ class ServedRun(Run):
     """Aborted or over."""
     has_work = False
 
-    def __init__(self, services: "Services", start: Start, router: Ref[Call]) -> None:
-        super().__init__(start, router)
+    def __init__(self, services: "Services", start: Start, session: Ref[Call]) -> None:
+        super().__init__(start, session)
         self._services = services
 
     def serve(self, call: TurnCall[Any], reply: Reply | None) -> None:

@@ -77,8 +77,8 @@ class Services:
 
     # For a `ServedRun`, on any thread
 
-    def new_run(self, start: Start, router: Ref[Call]) -> ServedRun:
-        return ServedRun(self, replace(start, tools=self._specs) if self._specs else start, router)
+    def new_run(self, start: Start, session: Ref[Call]) -> ServedRun:
+        return ServedRun(self, replace(start, tools=self._specs) if self._specs else start, session)
 
     def begin_launch(self, run: ServedRun, done: Reply) -> bool:
         """Whether the run has anything to resolve."""

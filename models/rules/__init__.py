@@ -91,8 +91,10 @@ def decide(decision: Decision, command: object) -> Decision:
 
     `Missing` asks for something from the store; decide again with it in `recalled`.
     """
+    writes = False
     if isinstance(command, commands.CallerCommand):
         authorize(command.principal, command.needs)
+        writes = command.needs != "viewer"
         if command.guard:
             command.guard.check(decision.session)
     if decision.state.orphaned:
@@ -107,9 +109,9 @@ def decide(decision: Decision, command: object) -> Decision:
         requests.expire(decision)
     if decision.state.scheduled and not decision.env.client:
         schedule.join_due(decision)
-    turns.end_backoff(decision)
+    if decision.session.hold_until is not None:
+        turns.end_backoff(decision)
     reply = _RULES[type(command)](decision, command)
-    writes = isinstance(command, commands.CallerCommand) and command.needs != "viewer"
     if writes and decision.session.user is None:
         control.claim(decision, command)
     turns.advance(decision)

@@ -318,17 +318,18 @@ class Decision:
         session.queue_length = len(state.queue)
         session.scheduled = len(state.scheduled)
         if not session.filling:
-            session.wake_at = state.stored_deadline()
+            session.wake_at = state.stored_deadline() if state.requests or state.scheduled else session.hold_until
         session.running = state.turn is not None and state.turn.status == "running"
         if state.requests is not self.before.requests:
             session.open_requests = sum(row.request.state == "open" for row in state.requests.values())
-        unfinished = state.has_work or session.turns_reported < session.turns_ended or session.hidden
+        hidden = session.hidden
+        unfinished = state.turn or hidden or state.has_work or session.turns_reported < session.turns_ended
         session.owner = (session.owner or self.heir) if unfinished else None
         if self.erase:
             self.change = Change(replace(before, commit_id=self.token), before.commit_id, [], erase=True)
-        elif self.has_written:
+        elif self._rows or self.has_written:
             grew = session.entry_count > before.entry_count or session.turns_ended > before.turns_ended
-            if (by_a_caller or grew or not before.version) and not session.hidden:
+            if (by_a_caller or grew or not before.version) and not hidden:
                 # To the microsecond, so that a `datetime` can name it exactly.
                 session.updated_at = max(round(self.now, 6), session.updated_at or 0)
                 session.created_at = session.created_at or session.updated_at

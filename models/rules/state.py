@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from turnkeeper.models.messages.operations import Known, Loaded
-from turnkeeper.models.records import Draft, Message, Principal
+from turnkeeper.models.records import Draft, Entry, Message, Principal
 from turnkeeper.models.rows import ChunkRow, DraftRow, EntryRow, MessageRow, RequestRow, SessionRow, TurnRow
 
 MAX_OFFERS = 8
@@ -145,6 +145,11 @@ class State(msgspec.Struct, gc=False):
         turn = self.turn
         return turn if turn and turn.status == "running" and (run is None or run == turn.run) else None
 
+    def waiting_calls(self) -> tuple[Entry, ...]:
+        """The open turn's calls that wait for a person."""
+        waiting = self.turn.waiting_calls if self.turn else ()
+        return tuple(row.entry(self.session) for id, row in self.calls.items() if id in waiting)
+
     def turn_lacks_input(self) -> bool:
         """Whether the open turn has lost what it was opened for, as only damage to the store can cause."""
         turn = self.turn
@@ -164,8 +169,6 @@ class State(msgspec.Struct, gc=False):
         return None
 
     def stored_deadline(self) -> float | None:
-        if not (self.requests or self.scheduled):
-            return self.session.hold_until
         requests = (row.request for row in self.requests.values())
         times = [each.expires_at.timestamp() for each in requests if each.expires_at and each.state == "open"]
         return min(

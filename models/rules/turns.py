@@ -16,7 +16,8 @@ from turnkeeper.models.rules.permissions import stricter
 def advance(decision: Decision) -> None:
     """Start or offer whatever can be."""
     state, session = decision.state, decision.session
-    end_backoff(decision)
+    if session.hold_until is not None:
+        end_backoff(decision)
     if session.restart_held and not state.is_restorable:
         session.restart_held = False
     if state.turn is None or state.turn.status == "pending":

@@ -7,9 +7,9 @@ from typing import Any
 
 from turnkeeper.models.errors import StoreAway, StoreBusy, TurnkeeperError
 from turnkeeper.models.messages.operations import Change, Operation, Query
-from turnkeeper.models.store.connection import Connection
+from turnkeeper.models.store.connection import Connection, Contested
 from turnkeeper.models.store.reads import read
-from turnkeeper.models.store.writes import Contested, Outcome, commit
+from turnkeeper.models.store.writes import Outcome, commit
 
 
 def run_batch(connection: Connection, batch: Sequence[Operation[Any]]) -> list[Any]:
@@ -93,7 +93,7 @@ def _commit_around_locks(connection: Connection, changes: list[Change]) -> list[
 def _answer_all(connection: Connection, queries: list[Query[Any]]) -> list[Any]:
     try:
         # Only on a shared store can anyone write between two of a query's statements.
-        with connection.transaction(write=False) if connection.shared else nullcontext():
+        with connection.batch(write=False) if connection.shared else nullcontext():
             return [_answer(connection, query) for query in queries]
     except Exception as error:
         refusal = connection.refusal(error)

@@ -7,6 +7,7 @@ with what it held, which is written back whenever the row is.
 from collections.abc import Sequence
 from itertools import chain
 from math import nan
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -24,6 +25,14 @@ R = TypeVar("R", bound=msgspec.Struct)
 _UNDECODABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
 
 
+class _Bound:
+    """The columns that a statement takes as parameters."""
+
+    def __init__(self, columns: Sequence[int], json: Sequence[int]) -> None:
+        self.pick, self.width = itemgetter(*columns), len(columns)
+        self.json = [at for at, column in enumerate(columns) if column in json]
+
+
 class Codec(Generic[R]):
     def __init__(self, row_type: type[R]) -> None:
         self.row_type = row_type
@@ -38,21 +47,30 @@ class Codec(Generic[R]):
         self._types = list(map(_stored_type, self._fields, self.columns))
         named = [(field.name, kind) for field, kind in zip(self._fields, self._types, strict=True)]
         self._record = msgspec.defstruct("Record", named, array_like=True, gc=False)
+        rare = [at for at, column in enumerate(self.columns) if hasattr(column, "rare")]
+        self._rare = itemgetter(*rare, -1)
+        self._rare_defaults = self._rare([*(field.default for field in self._fields), ()])
+        self._wide = _Bound(range(self.width), self._json)
+        self._narrow = _Bound([at for at in range(self.width) if at not in rare], self._json)
 
-    def flatten(self, rows: Sequence[R], primitive: bool = False) -> list[Any]:
-        """The values of all `rows`, one row after another."""
-        values = list(chain.from_iterable(map(astuple, rows)))
-        last = slice(self.width, None, self.width + 1)
-        damage = values[last]
-        del values[last]
-        for at in self._json:
-            column = slice(at, None, self.width)
-            values[column] = _encoded(values[column])
-        if any(damage):
-            self._put_back(values, damage)
+    def flatten(self, rows: Sequence[R], primitive: bool = False) -> tuple[list[Any], bool]:
+        """The values of all `rows`, one row after another, and whether they are `narrow`: without the rare columns."""
+        records = list(map(astuple, rows))
+        narrow = list(map(self._rare, records)).count(self._rare_defaults) == len(records)
+        bound = self._narrow if narrow else self._wide
+        values = list(chain.from_iterable(map(bound.pick, records)))
+        for at in bound.json:
+            values[at :: bound.width] = _encoded(values[at :: bound.width])
+        if not narrow:
+            self._put_back(values, [record[-1] for record in records])
         if primitive:
-            return [nan if v is None else 0 if v is False else 1 if v is True else v for v in values]
-        return values
+            return [nan if v is None else 0 if v is False else 1 if v is True else v for v in values], narrow
+        return values, narrow
+
+    def placeholders(self, mark: str, *, narrow: bool) -> str:
+        """One row of a `VALUES` list. A narrow one spells out the defaults of the rare columns."""
+        cells = zip(self._fields, self.columns, strict=True)
+        return ", ".join(_literal(*cell) if narrow and hasattr(cell[1], "rare") else mark for cell in cells)
 
     def row(self, record: Sequence[Any]) -> R:
         values = list(record)
@@ -114,6 +132,13 @@ def _encoded(values: list[Any]) -> list[str | None]:
             last, text = value, None if value is None else encode(value).decode()
         texts.append(text)
     return texts
+
+
+def _literal(field: FieldInfo, column: Any) -> str:
+    if field.default is None:
+        return "NULL"
+    default = encode(field.default).decode() if isinstance(column, JsonText) else field.default
+    return f"'{default}'" if isinstance(default, str) else str(default).upper()
 
 
 def _stored_type(field: FieldInfo, column: Any) -> Any:

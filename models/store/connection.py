@@ -1,7 +1,7 @@
 """One open database. Queries are written with peewee, compiled once, and then run as plain SQL."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -16,6 +16,10 @@ ROWS_PER_STATEMENT = 64
 
 Statement = Callable[..., Any]
 """Builds a peewee query from a placeholder, which stands for each parameter in turn, and any `shape`."""
+
+
+class Contested(Exception):
+    """Some session in the batch is not at the version that its change follows."""
 
 
 class Connection:
@@ -44,6 +48,12 @@ class Connection:
     def run(self, statement: Statement, params: Sequence[Any] = (), *shape: Any) -> Any:
         return self.execute(self.sql(statement, *shape), params)
 
+    def write(self, statement: Statement, params: Sequence[Any], *shape: Any, rows: int | None = None) -> None:
+        """Run a statement of a `batch`, now or with its commit. `Contested` if it changes fewer `rows`."""
+        written = self.execute(self.sql(statement, *shape), params).rowcount
+        if rows is not None and written != rows:
+            raise Contested
+
     def stream(self, statement: Statement, *shape: Any) -> Any:
         """A cursor that holds few rows in memory at a time. Use it inside a transaction."""
         return self.run(statement, (), *shape)
@@ -70,6 +80,10 @@ class Connection:
         except BaseException:
             self.roll_back()
             raise
+
+    def batch(self, *, write: bool) -> AbstractContextManager[None]:
+        """A transaction of only `run` and `write`, which a database on a network may send in fewer round trips."""
+        return self.transaction(write=write)
 
     @contextmanager
     def explained(self) -> Iterator[None]:

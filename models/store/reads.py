@@ -174,12 +174,11 @@ def list_active(connection: Connection, query: ops.ListActive) -> dict[str, tupl
     return found | {row.id: (row.commit_id, row.updated_at or 0.0, False) for row in others}
 
 
-def session_rows(connection: Connection, ids: Iterable[str], *, lock: bool = False) -> Iterator[SessionRow]:
-    """Every writer locks in the same order, so that two batches cannot deadlock."""
+def session_rows(connection: Connection, ids: Iterable[str]) -> Iterator[SessionRow]:
     ordered = sorted(ids)
     for start in range(0, len(ordered), ROWS_PER_STATEMENT):
         some = ordered[start : start + ROWS_PER_STATEMENT]
-        for record in fetch(connection, statements.sessions_among, some, len(some), lock):
+        for record in fetch(connection, statements.sessions_among, some, len(some)):
             yield decode(connection, SessionRow, record)
 
 

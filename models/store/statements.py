@@ -27,9 +27,8 @@ def sessions_after(value: SQL, of_user: bool, recent: bool, finished_only: bool)
     return query.where(before).order_by(Session.updated_at.desc(), Session.id.desc())
 
 
-def sessions_among(value: SQL, count: int, lock: bool) -> Any:
-    query = Session.select().where(Session.id.in_([value] * count))
-    return query.order_by(Session.id).for_update() if lock else query
+def sessions_among(value: SQL, count: int) -> Any:
+    return Session.select().where(Session.id.in_([value] * count))
 
 
 def orphaned_sessions(value: SQL) -> Any:

@@ -5,13 +5,23 @@ Tables keep SQLite's rowid, so that a batch's rows share a few pages, whichever 
 The models are never bound to a database, because a binding is global and a process may have many hosts.
 """
 
-from peewee import SQL, BigIntegerField, BooleanField, CompositeKey, DoubleField, Model, TextField
+from typing import TypeVar
+
+from peewee import SQL, BigIntegerField, BooleanField, CompositeKey, DoubleField, Field, Model, TextField
 
 from turnkeeper.models import rows
+
+F = TypeVar("F", bound=Field)
 
 
 class JsonText(TextField):
     """A column that holds its field as JSON."""
+
+
+def rare(column: F) -> F:
+    """Mark a column that seldom differs from its default. A write binds none of these unless one does."""
+    vars(column)["rare"] = True
+    return column
 
 
 class Meta(Model):
@@ -37,13 +47,13 @@ class Session(Model):
     overtaken = JsonText(null=True)
     owner = TextField(null=True)
     settings = JsonText()
-    paused = BooleanField()
-    hold = TextField(null=True)
-    hold_until = DoubleField(null=True)
-    hold_cause = TextField(null=True)
-    restart_held = BooleanField()
-    blocked = TextField(null=True)
-    failures = BigIntegerField()
+    paused = rare(BooleanField())
+    hold = rare(TextField(null=True))
+    hold_until = rare(DoubleField(null=True))
+    hold_cause = rare(TextField(null=True))
+    restart_held = rare(BooleanField())
+    blocked = rare(TextField(null=True))
+    failures = rare(BigIntegerField())
     queue_length = BigIntegerField()
     running = BooleanField()
     turns_opened = BigIntegerField()
@@ -55,14 +65,14 @@ class Session(Model):
     user = TextField(null=True)
     created_at = DoubleField(null=True)
     updated_at = DoubleField(null=True)
-    open_requests = BigIntegerField()
+    open_requests = rare(BigIntegerField())
     superseded = JsonText()
-    imported = BigIntegerField()
-    filling = TextField(null=True)
-    erasing = BooleanField()
-    scheduled = BigIntegerField()
-    wake_at = DoubleField(null=True)
-    mend_attempts = BigIntegerField()
+    imported = rare(BigIntegerField())
+    filling = rare(TextField(null=True))
+    erasing = rare(BooleanField())
+    scheduled = rare(BigIntegerField())
+    wake_at = rare(DoubleField(null=True))
+    mend_attempts = rare(BigIntegerField())
 
 
 class InSession(Model):
@@ -87,21 +97,21 @@ class Message(InSession):
     digest = TextField()
     position = BigIntegerField()
     accepted_at = DoubleField()
-    collect = BooleanField()
-    sender = TextField(null=True)
-    hops = BigIntegerField()
+    collect = rare(BooleanField())
+    sender = rare(TextField(null=True))
+    hops = rare(BigIntegerField())
     state = TextField()
-    reason = TextField(null=True)
-    revision = BigIntegerField()
-    promoted_by = JsonText(null=True)
-    promoted_at = DoubleField(null=True)
+    reason = rare(TextField(null=True))
+    revision = rare(BigIntegerField())
+    promoted_by = rare(JsonText(null=True))
+    promoted_at = rare(DoubleField(null=True))
     turn_id = TextField(null=True)
-    steering = BooleanField()
+    steering = rare(BooleanField())
     handed_off_at = DoubleField(null=True)
     place = BigIntegerField(null=True)
     finished_at = DoubleField(null=True)
-    due_at = DoubleField(null=True)
-    debounce = DoubleField(null=True)
+    due_at = rare(DoubleField(null=True))
+    debounce = rare(DoubleField(null=True))
     traceparent = TextField(null=True)
 
     class Meta:
@@ -116,20 +126,20 @@ class Turn(InSession):
     provider = TextField(null=True)
     model = TextField(null=True)
     opened_at = DoubleField()
-    hops = BigIntegerField()
+    hops = rare(BigIntegerField())
     inputs = JsonText()
-    plan_id = TextField(null=True)
-    retry_of = TextField(null=True)
-    retried_by = TextField(null=True)
+    plan_id = rare(TextField(null=True))
+    retry_of = rare(TextField(null=True))
+    retried_by = rare(TextField(null=True))
     status = TextField()
-    error = TextField(null=True)
-    ceiling = TextField()
+    error = rare(TextField(null=True))
+    ceiling = rare(TextField())
     starts = BigIntegerField()
     unproven_starts = BigIntegerField()
-    retries = BigIntegerField()
+    retries = rare(BigIntegerField())
     proven = BooleanField()
-    ending = TextField(null=True)
-    aborting = BooleanField()
+    ending = rare(TextField(null=True))
+    aborting = rare(BooleanField())
     open_calls = JsonText()
     reply_place = BigIntegerField(null=True)
     ended_at = DoubleField(null=True)
@@ -137,10 +147,10 @@ class Turn(InSession):
     first_place = BigIntegerField(null=True)
     started_at = DoubleField(null=True)
     usage = JsonText(null=True)
-    partial = BooleanField()
+    partial = rare(BooleanField())
     resumable = BooleanField()
-    yielded = BooleanField()
-    waiting_calls = JsonText()
+    yielded = rare(BooleanField())
+    waiting_calls = rare(JsonText())
 
     class Meta:
         primary_key = CompositeKey("session_id", "id")

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from peewee import EXCLUDED, JOIN, SQL, fn
 
@@ -12,16 +12,18 @@ from turnkeeper.models.messages.operations import Change
 from turnkeeper.models.rows import EntryRow, SessionRow
 from turnkeeper.models.store.codec import codec_for
 from turnkeeper.models.store.connection import ROWS_PER_STATEMENT, Connection
-from turnkeeper.models.store.fetching import decode
 from turnkeeper.models.store.reads import session_rows
 from turnkeeper.models.store.slices import drop_between
 from turnkeeper.models.store.tables import Session
 
 Outcome = bool | TurnkeeperError
 
+_HEAD = Session.id, Session.commit_id, Session.overtaken
 
-class Contested(Exception):
-    """Some session in the batch is not at the version that its change follows."""
+
+class _Head(NamedTuple):
+    commit_id: str
+    overtaken: tuple[str, ...] | None
 
 
 def commit(connection: Connection, changes: Sequence[Change], *, verify: bool) -> list[Outcome]:
@@ -29,7 +31,7 @@ def commit(connection: Connection, changes: Sequence[Change], *, verify: bool) -
 
     Without `verify` they are presumed new and uncontested, and `Contested` is raised if one is not.
     """
-    with connection.transaction(write=True):
+    with connection.batch(write=True):
         verdicts = _verdicts(connection, changes) if verify else [None] * len(changes)
         new = [change for change, known in zip(changes, verdicts, strict=True) if known is None]
         write_rows(connection, new)
@@ -47,7 +49,7 @@ def _verdicts(connection: Connection, changes: Sequence[Change]) -> list[Outcome
             verdicts.append(StoreBusy("somebody else has locked the session's row"))
         elif change.base == (row.commit_id if row else ""):
             verdicts.append(None)
-            stored[change.session.id] = change.session
+            stored[change.session.id] = _Head(change.session.commit_id, change.session.overtaken)
         elif row is None:
             verdicts.append(change.erase)
         else:
@@ -55,57 +57,58 @@ def _verdicts(connection: Connection, changes: Sequence[Change]) -> list[Outcome
     return verdicts
 
 
-def _claim(connection: Connection, ids: set[str]) -> tuple[dict[str, SessionRow], set[str]]:
+def _claim(connection: Connection, ids: set[str]) -> tuple[dict[str, _Head], set[str]]:
     """Read these sessions, and lock them if the store is shared. Also gives those that somebody else has locked."""
-    if not connection.contention.wary:
-        return {row.id: row for row in session_rows(connection, ids, lock=connection.shared)}, set()
-    stored: dict[str, SessionRow] = {}
+    if not connection.shared:
+        return {row.id: _Head(row.commit_id, row.overtaken) for row in session_rows(connection, ids)}, set()
+    if connection.contention.wary:
+        heads = connection.run(_lock_unless_locked, [list(ids)] * 2)
+    else:
+        heads = connection.run(_lock, list(ids), len(ids))
+    stored: dict[str, _Head] = {}
     locked: set[str] = set()
-    for *record, id in connection.run(_unless_locked, [list(ids)] * 2).fetchall():
-        if record[0] is None:
+    for id, commit_id, overtaken in heads:
+        if commit_id is None:
             locked.add(id)
             connection.contention.met_lock()
         else:
-            stored[id] = decode(connection, SessionRow, record)
+            stored[id] = _Head(commit_id, overtaken and codec_for(SessionRow).column("overtaken", overtaken))
     return stored, locked
 
 
 def write_rows(connection: Connection, changes: Sequence[Change]) -> None:
+    created: list[SessionRow] = []
     by_type: dict[type, list[Any]] = defaultdict(list)
     sessions = by_type[SessionRow]
     for change in changes:
         if change.erase:
-            connection.run(_erase, (change.session.id,))
+            connection.write(_erase, (change.session.id,))
             continue
         for drop in change.drops:
-            connection.run(drop_between, (change.session.id, drop.first, drop.last), drop.table)
-        sessions.append(change.session)
+            connection.write(drop_between, (change.session.id, drop.first, drop.last), drop.table)
+        (sessions if change.base or change.session.damage else created).append(change.session)
         for row in change.rows:
             by_type[type(row)].append(row)
-    if connection.shared:
-        sessions.sort(key=attrgetter("id"))  # new rows lock in order too
+    if created:
+        created.sort(key=attrgetter("id"))  # new rows lock in order too
+        _put_rows(connection, SessionRow, created, replace=False)
     for row_type, rows in by_type.items():
-        if put_rows(connection, row_type, rows) != len(rows):
-            raise Contested
+        _put_rows(connection, row_type, rows, replace=row_type is not EntryRow)  # the transcript only grows
 
 
-def put_rows(connection: Connection, row_type: type, rows: Sequence[Any]) -> int:
-    """Insert or replace `rows`, and return how many were written."""
-    codec, written = codec_for(row_type), 0
+def _put_rows(connection: Connection, row_type: type, rows: Sequence[Any], *, replace: bool) -> None:
     for start in range(0, len(rows), ROWS_PER_STATEMENT):
         some = rows[start : start + ROWS_PER_STATEMENT]
-        written += connection.run(
-            _upsert, codec.flatten(some, connection.primitive_params), row_type, len(some)
-        ).rowcount
-    return written
+        values, narrow = codec_for(row_type).flatten(some, connection.primitive_params)
+        connection.write(_insert, values, row_type, len(some), narrow, replace, rows=len(some))
 
 
-def _upsert(value: SQL, row_type: type, count: int) -> Any:
+def _insert(value: SQL, row_type: type, count: int, narrow: bool, replace: bool) -> Any:
     codec = codec_for(row_type)
-    row = f"({', '.join([value.sql] * codec.width)})"  # peewee takes milliseconds over a node for each
+    row = f"({codec.placeholders(value.sql, narrow=narrow)})"  # peewee takes milliseconds over a node for each
     insert = codec.table.insert_from(SQL(f"VALUES {', '.join([row] * count)}"), codec.columns)
-    if row_type is EntryRow:
-        return insert  # the transcript only grows
+    if not replace:
+        return insert
     key = codec.table._meta.get_primary_keys()
     others = [column for column in codec.columns if not any(column is part for part in key)]
     follows = None
@@ -114,12 +117,18 @@ def _upsert(value: SQL, row_type: type, count: int) -> Any:
     return insert.on_conflict(conflict_target=key, preserve=others, where=follows)
 
 
-def _unless_locked(value: SQL) -> Any:
-    """Each stored session's row, or NULLs if it is locked, and then its id."""
-    free = Session.select().where(Session.id == fn.ANY(value)).for_update(skip_locked=True).alias("free")
+def _lock(value: SQL, count: int) -> Any:
+    """Every writer locks in the same order, so that two batches cannot deadlock."""
+    among = Session.id.in_(SQL(f"({', '.join([value.sql] * count)})"))
+    return Session.select(*_HEAD).where(among).order_by(Session.id).for_update()
+
+
+def _lock_unless_locked(value: SQL) -> Any:
+    """A session that is locked has NULLs after its id."""
+    free = Session.select(*_HEAD).where(Session.id == fn.ANY(value)).for_update(skip_locked=True).alias("free")
     every = Session.alias()
     return (
-        every.select(SQL('"free".*'), every.id)
+        every.select(every.id, free.c.commit_id, free.c.overtaken)
         .join(free, JOIN.LEFT_OUTER, on=free.c.id == every.id)
         .where(every.id == fn.ANY(value))
     )

@@ -15,11 +15,12 @@ from turnkeeper.models.errors import StoreAway, StoreBusy, StoreError, Turnkeepe
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.messages.notices import Committed
 from turnkeeper.models.messages.operations import Change
-from turnkeeper.models.store.connection import Connection, Statement
+from turnkeeper.models.store.connection import Connection, Contested, Statement
 from turnkeeper.models.store.postgres.address import Address
 from turnkeeper.models.store.postgres.backend import Backend
 from turnkeeper.models.store.postgres.driver import BRIEF_CONNECT_TIMEOUT, COMMIT, SILENCE, Driver, dial
-from turnkeeper.models.store.postgres.notices import CHANNEL, notify
+from turnkeeper.models.store.postgres.notices import CHANNEL, notification
+from turnkeeper.models.store.postgres.pipeline import Rows, Sql, piped
 
 # A frozen host must not keep its rows locked: the server ends its write after this many seconds.
 STALLED_WRITE = 2.0
@@ -50,7 +51,8 @@ class PostgresConnection(Connection):
         self._read_only = read_only
         self._channel: str | None = None
         self._backend: Backend | None = None  # of the open transaction, or of one that was lost with its connection
-        self._params: Sequence[Any] = ()  # of the statement that is under way
+        self._held: list[Sql] = []  # to go with the next statement whose answer is needed
+        self._under_way: list[Sql] = []
         self._unhurried = False
         self._opening = True
         # Each write or read in a row that is lost doubles the next one's time, so that a slow one gets through.
@@ -66,19 +68,29 @@ class PostgresConnection(Connection):
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
+        with self.batch(write=write):
+            self._send_held()  # peewee and cursors go straight to the driver
+            yield
+
+    @contextmanager
+    def batch(self, *, write: bool) -> Iterator[None]:
+        """Its beginning goes with the first read, and its writes with the commit."""
         write = write and not self._read_only
         self._stretch, self._unhurried = 2 ** min(self._losses[write], MAX_DOUBLINGS), self._read_only
         if write:
             idle, lock = STALLED_WRITE * self._stretch, self.contention.patience
         else:
             idle, lock = (0, 0) if self._read_only else (LONG_WAIT, TABLE_LOCK_WAIT)
+        self._held = [(sql, ()) for sql in self.driver.begin(self._address.schema, write=write, idle=idle, lock=lock)]
         try:
-            row = self.driver.last_row(self.driver.begin(self._address.schema, write=write, idle=idle, lock=lock))
-            self._backend, self._opening = Backend(*row[:2]), False
             yield
-            self.driver.execute(COMMIT)
-        except BaseException:
+            self._held += [(sql, ()) for sql in COMMIT]
+            self._send_held()
+        except BaseException as error:
+            self._held = []
             self.roll_back()
+            if isinstance(error, errors.UniqueViolation) and error.diag.table_name == "session":
+                raise Contested from None
             raise
         finally:
             if self.driver.closed:
@@ -86,15 +98,33 @@ class PostgresConnection(Connection):
             else:
                 self._backend, self._losses[write] = None, 0
 
+    def write(self, statement: Statement, params: Sequence[Any], *shape: Any, rows: int | None = None) -> None:
+        """No count is needed: a stored session is locked and checked by now, and a new one's key is unique."""
+        self._held.append((self.sql(statement, *shape), params))
+
     def execute(self, sql: str, params: Sequence[Any] = ()) -> Any:
+        if self._held:
+            self._held.append((sql, params))
+            return self._send_held()
         if self._backend is None:
             with self.transaction(write=True):
                 return self.execute(sql, params)
-        self._params = params
+        self._under_way = [(sql, params)]
         try:
             return psycopg.RawCursor(self.driver).execute(sql, params or None)
         finally:
-            self._params = ()
+            self._under_way = []
+
+    def _send_held(self) -> Rows:
+        """The rows of the last statement."""
+        self._under_way, self._held = self._held, []
+        try:
+            for rows in piped(self.driver, self._under_way):
+                if rows and self._backend is None:
+                    self._backend, self._opening = Backend(*rows[0][:2]), False
+            return rows
+        finally:
+            self._under_way = []
 
     def stream(self, statement: Statement, *shape: Any) -> Any:
         return psycopg.RawServerCursor(self.driver, f"c{new_id()}").execute(self.sql(statement, *shape))
@@ -115,7 +145,7 @@ class PostgresConnection(Connection):
             return 0
         if activity == "unknown" and self._unhurried:
             return min(SILENCE, LONG_WAIT - waited)
-        size = sum(len(each.encode()) for each in self._params if isinstance(each, str))
+        size = sum(len(each.encode()) for _, params in self._under_way for each in params if isinstance(each, str))
         return min(SILENCE, (SILENCE + min(size / SLOWEST_RATE, LONGEST_TRANSIT)) * self._stretch - waited)
 
     def reconnect_if_lost(self) -> None:
@@ -159,4 +189,6 @@ class PostgresConnection(Connection):
 
     def announce(self, changes: Sequence[Change]) -> None:
         self._channel = self._channel or self.execute(CHANNEL).fetchone()[0]
-        notify(self.driver, self._channel, (Committed(each.session.id, each.session.commit_id) for each in changes))
+        commits = (Committed(each.session.id, each.session.commit_id) for each in changes)
+        if statement := notification(self._channel, commits):
+            self._held.append(statement)

@@ -91,34 +91,34 @@ class Driver(psycopg.Connection[Any]):
             selector.register(self.fileno(), events)
             return bool(selector.select(0))
 
-    def last_row(self, script: str) -> Any:
+    def last_row(self, *statements: str) -> Any:
         """Run several statements in one round trip, and return the last row that any of them gave."""
-        cursor = self.execute(script)
+        cursor = self.execute("; ".join(statements))
         row = cursor.fetchone() if cursor.description else None
         while cursor.nextset():
             row = cursor.fetchone() if cursor.description else row
         return row
 
-    def begin(self, schema: str, *, write: bool, idle: float, lock: float) -> str:
-        """SQL that opens a transaction, with settings that end with it. Its row identifies the transaction.
+    def begin(self, schema: str, *, write: bool, idle: float, lock: float) -> list[str]:
+        """The statements that open a transaction, with settings that end with it. Their one row identifies it.
 
         The server ends the transaction once it has been `idle`, and a statement once it has waited `lock` for a lock,
         in seconds. Zero means never. No statement has a timeout, since the time to transfer its rows would count.
         """
         # PgBouncer would pass a name given at connection on to other clients. It lasts only on a direct connection.
         name = f"set_config('application_name', 'turnkeeper', pg_backend_pid() <> {self.pgconn.backend_pid}),"
-        return f"""BEGIN ISOLATION LEVEL {"READ COMMITTED" if write else "REPEATABLE READ, READ ONLY"};
-            SELECT pg_backend_pid(), extract(epoch FROM now())::text, {"" if self.named else name}
+        settings = f"""SELECT pg_backend_pid(), extract(epoch FROM now())::text, {"" if self.named else name}
             set_config('search_path', '"{schema}", pg_temp', true),
             set_config('idle_in_transaction_session_timeout', '{idle * 1000:.0f}', true),
             set_config('lock_timeout', '{lock * 1000:.0f}', true),
             set_config('statement_timeout', '0', true),
             CASE current_setting('synchronous_commit') WHEN 'off'
                 THEN set_config('synchronous_commit', 'on', true) END"""
+        return [f"BEGIN ISOLATION LEVEL {'READ COMMITTED' if write else 'REPEATABLE READ, READ ONLY'}", settings]
 
 
 # Commits that notify queue for one lock, which is no reason to fail.
-COMMIT = "SET LOCAL lock_timeout = 0; COMMIT"
+COMMIT = ("SET LOCAL lock_timeout = 0", "COMMIT")
 
 
 def dial(address: Address, timeout: int = CONNECT_TIMEOUT) -> Driver:

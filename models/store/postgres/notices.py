@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from math import inf
 
 import msgspec
 import psycopg
@@ -9,6 +10,7 @@ import psycopg
 from turnkeeper.models.json_values import encode
 from turnkeeper.models.messages.notices import Streamed
 from turnkeeper.models.store.postgres.driver import Driver
+from turnkeeper.models.store.postgres.pipeline import Sql
 
 MAX_PAYLOAD = 7900
 # Characters, at up to 6 bytes each. The rest of a payload holds the longest ids of a session and a call, at 1 KiB each.
@@ -22,8 +24,13 @@ RELAY_BYTES = 256 * 1024  # of all replies, at a time
 CHANNEL = "SELECT 'turnkeeper_' || value FROM meta WHERE name = 'channel'"
 
 
-def notify(driver: Driver, channel: str, notices: Iterable[msgspec.Struct], room: float = float("inf")) -> None:
-    """Send every host as many `notices` as fit in `room` bytes, packed into few JSON arrays."""
+def notify(driver: Driver, channel: str, notices: Iterable[msgspec.Struct], room: float = inf) -> None:
+    if statement := notification(channel, notices, room):
+        psycopg.RawCursor(driver).execute(*statement)
+
+
+def notification(channel: str, notices: Iterable[msgspec.Struct], room: float = inf) -> Sql | None:
+    """What sends every host as many `notices` as fit in `room` bytes, packed into few JSON arrays."""
     packs: list[list[bytes]] = []
     size = MAX_PAYLOAD
     for notice in map(encode, notices):
@@ -33,11 +40,11 @@ def notify(driver: Driver, channel: str, notices: Iterable[msgspec.Struct], room
             packs.append([])
             size = len(notice) + 1
         packs[-1].append(notice)
-    if packs:
-        # A parameter each, because psycopg escapes the text of an array in Python, slowly.
-        calls = ", ".join(f"pg_notify($1, ${number + 2})" for number in range(len(packs)))
-        payloads = [f"[{b','.join(pack).decode()}]" for pack in packs]
-        psycopg.RawCursor(driver).execute(f"SELECT {calls}", [channel, *payloads])
+    if not packs:
+        return None
+    # A parameter each, because psycopg escapes the text of an array in Python, slowly.
+    calls = ", ".join(f"pg_notify($1, ${number + 2})" for number in range(len(packs)))
+    return f"SELECT {calls}", [channel, *(f"[{b','.join(pack).decode()}]" for pack in packs)]
 
 
 def pieces(outbox: deque[Streamed]) -> Iterator[Streamed]:

@@ -202,7 +202,7 @@ class PostgresPresence:
     def _commit(self, driver: Driver, sql: str) -> Any:
         """One message holds the whole transaction, so a connection that goes silent leaves no row locked."""
         opening = driver.begin(self._address.schema, write=True, idle=self._patience, lock=driver.patience / 2)
-        return driver.last_row(f"{opening}; {sql}; {COMMIT}")
+        return driver.last_row(*opening, sql, *COMMIT)
 
 
 class PostgresObserver(PostgresPresence):

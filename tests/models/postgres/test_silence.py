@@ -34,8 +34,8 @@ def store(proxy):
     [
         (b"BEGIN ISOLATION LEVEL REPEATABLE", True),
         (b'INSERT INTO "draft"', True),
-        (b"\0\0\0\x27SET LOCAL lock_timeout = 0; COMMIT", False),
-        (b"\0\0\0\x27SET LOCAL lock_timeout = 0; COMMIT", True),
+        (b"\0COMMIT\0", False),
+        (b"\0COMMIT\0", True),
     ],
     ids=["read", "write", "commit", "answer"],
 )
