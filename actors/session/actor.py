@@ -74,6 +74,7 @@ class SessionActor(Actor[SessionMail]):
         self._waiters = Waiters()
         self._subscribers = Subscribers(wiring.board.feed)
         self._stream = wiring.cluster.reply_stream()
+        self._unread: Burst | None = None
         self._checkpoint_timer = self._snapshot_timer = Timer()
         self._effects = Effects(id, self, wiring, conditions, self._line, self._waiters)
         self._delivery = self._effects.delivery
@@ -190,12 +191,23 @@ class SessionActor(Actor[SessionMail]):
             self._delivery.tell(AbortRun(turn.run))
 
     def _stream_out(self, burst: Burst) -> None:
-        pieces = burst.empty()
-        if pieces and self._state and self._state.running(burst.run):
+        """While nobody could see its pieces, a burst is left to fill, which spares a message for each."""
+        if self._unread is not burst:
+            self._read_burst()
+        if not (self._state and self._state.running(burst.run)):
+            burst.empty()
+            return
+        self._unread = burst
+        if self._subscribers.ever_present or self._wiring.cluster.shared:
+            self._read_burst()
+        if not self._checkpoint_timer.task:
+            self._checkpoint_timer = self.later(CHECKPOINT_AFTER, Call(self.id, Checkpoint()))
+
+    def _read_burst(self) -> None:
+        burst, self._unread = self._unread, None
+        if burst and (pieces := burst.empty()) and self._state and self._state.running(burst.run):
             self._stream.add(self._state, pieces)
             self._subscribers.show_pieces(pieces)
-            if not self._checkpoint_timer.task:
-                self._checkpoint_timer = self.later(CHECKPOINT_AFTER, Call(self.id, Checkpoint()))
 
     def _work(self, answer: object = None) -> None:
         """Resume the step that waits for `answer`, if any. Then take calls from the line until one has to wait."""
@@ -268,6 +280,8 @@ class SessionActor(Actor[SessionMail]):
 
     def _decide(self, call: Call, recalled: dict[Query[Any], Any], *, full: bool = False) -> Decision:
         assert self._state
+        if self._unread:
+            self._read_burst()
         env = self._env
         blocked: Blocked | None = "capacity" if full else None
         if self._effects.conditions.runtime is None or env.closing:
@@ -345,7 +359,7 @@ class SessionActor(Actor[SessionMail]):
         self._state = state
         if change:
             self._stream.consume(used, decision.taken_parts, state)
-            if self._checkpoint_timer.task and not self._stream.tail:
+            if self._checkpoint_timer.task and not (self._stream.tail or self._unread):
                 self._checkpoint_timer.cancel()
             if not state.session.continues(before.session):
                 self._forget_the_past(before, state)
@@ -374,4 +388,5 @@ class SessionActor(Actor[SessionMail]):
             self._subscribers.keep_entries(await self._ask_store(query))
         if not self._snapshot_timer.task:
             self._snapshot_timer = self.later(SHARE_SNAPSHOTS_FOR, _ForgetSnapshot())
+        self._read_burst()
         call.answer(self._subscribers.view(state, self._stream.tail, watch.after))

@@ -40,6 +40,11 @@ class Subscribers:
     def present(self) -> bool:
         return bool(self._feed and self._feed.readers)
 
+    @property
+    def ever_present(self) -> bool:
+        """Whether anybody has been given a cursor."""
+        return self._feed is not None
+
     def missing_entries(self, state: State, after: str | None) -> ReadTranscript | None:
         """What to read and pass to `keep_entries` before asking for a `view`."""
         session = state.session
