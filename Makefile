@@ -92,7 +92,7 @@ $(LINKED): | .venv/installed
 .venv-bench/installed: setup.cfg benchmarks/requirements.txt $(SOURCES)
 	$(PYTHON) -m venv .venv-bench
 	@rm -rf build/lib
-	.venv-bench/bin/pip install --quiet --disable-pip-version-check '.[postgres,pydantic-ai,acp]' -r benchmarks/requirements.txt
+	.venv-bench/bin/pip install --quiet --disable-pip-version-check '.[postgres,pydantic-ai,langgraph,openai-agents,acp,web]' -r benchmarks/requirements.txt
 	@touch $@
 
 clean:

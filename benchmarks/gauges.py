@@ -22,6 +22,7 @@ PACKAGES = (
     "huey",
     "langgraph",
     "langgraph-checkpoint-sqlite",
+    "openai-agents",
     "persist-queue",
     "pi-durable-python",
     "pydantic-ai-slim",

@@ -17,7 +17,8 @@ HEADLINE = {
     "throughput": _QUEUES,
     "slow-disk": _QUEUES,
     "latency": _QUEUES,
-    "adapter": ("pydantic-ai",),
+    "adapter": ("pydantic-ai", "langgraph", "openai-agents"),
+    "postgres": ("round-trips", "one-host", "three-hosts-same-sessions", "DBOS", "one-host-delayed", "DBOS-delayed"),
 }
 """The cases that run when none is named, and that the docs report."""
 
@@ -34,6 +35,7 @@ USUAL = (
     "deltas",
     "overload",
     "operations",
+    "interfaces",
     "conversations",
     "postgres",
     "conversations-postgres",

@@ -19,7 +19,13 @@ class Effects:
     """Part of a session's actor, which keeps `conditions` current."""
 
     def __init__(
-        self, id: str, actor: Actor[Answered | Call], wiring: Wiring, conditions: Conditions, line: Line, waiters: Waiters
+        self,
+        id: str,
+        actor: Actor[Answered | Call],
+        wiring: Wiring,
+        conditions: Conditions,
+        line: Line,
+        waiters: Waiters,
     ) -> None:
         self.conditions = conditions
         self.observer = Observer(id, wiring.board)

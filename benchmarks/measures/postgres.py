@@ -8,11 +8,13 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from multiprocessing import get_context
+from statistics import median
 
 import psycopg
 
 from benchmarks.agents import answer, await_steering
-from benchmarks.gauges import spread
+from benchmarks.delay import delayed
+from benchmarks.gauges import Stopwatch, spread
 from benchmarks.hosts import submitter
 from benchmarks.measures.steering import send_now_latencies
 from benchmarks.peers import dbos
@@ -23,6 +25,7 @@ from tests.support.waiting import eventually
 from turnkeeper import AsyncHost, Host, Limits
 
 RATE = "turns/s"
+NETWORK_DELAY, LONG_DELAY = 0.001, 0.02
 SPAWN = get_context("spawn")
 WORK = {
     "transactions a turn": "xact_commit + xact_rollback",
@@ -69,13 +72,13 @@ def drive_host(url: str, sessions: list[str], batch: int, seconds: float, start)
     return asyncio.run(drive())
 
 
-def measure_hosts(hosts: int, shared: bool, run: Run) -> Figures:
+def measure_hosts(hosts: int, shared: bool, run: Run, delay: float = 0) -> Figures:
     """Each host is a process. It has its own sessions, or else a share of every session's batch."""
     url, sessions = new_database(run), client_sessions(run)
     Host(url, answer).close()
     before = work_so_far(run, url)
-    with SPAWN.Manager() as manager, ProcessPoolExecutor(hosts, SPAWN) as pool:
-        drive = partial(pool.submit, drive_host, url, seconds=run.seconds(2), start=manager.Barrier(hosts))
+    with delayed(url, delay) as far, SPAWN.Manager() as manager, ProcessPoolExecutor(hosts, SPAWN) as pool:
+        drive = partial(pool.submit, drive_host, far, seconds=run.seconds(2), start=manager.Barrier(hosts))
         running = [
             drive(sessions, len(range(host, BATCH, hosts))) if shared else drive(sessions[host::hosts], BATCH)
             for host in range(hosts)
@@ -86,8 +89,23 @@ def measure_hosts(hosts: int, shared: bool, run: Run) -> Figures:
     return {RATE: total.rate} | {name: (after - before) / total.turns for name, before, after in work}
 
 
-def measure_dbos(run: Run) -> Figures:
-    return {RATE: throughput(lambda run: dbos.on_postgres(new_database(run)), run).rate}
+def measure_dbos(run: Run, delay: float = 0) -> Figures:
+    with delayed(new_database(run), delay) as url:
+        return {RATE: throughput(lambda run: dbos.on_postgres(url), run).rate}
+
+
+def measure_round_trips(run: Run) -> Figures:
+    """How many delays a submit to a paused session takes longer. Only the delay differs between the two."""
+    url, watch = new_database(run), Stopwatch()
+    for delay in (NETWORK_DELAY, NETWORK_DELAY + LONG_DELAY):
+        with delayed(url, delay) as far, Host(far, answer, limits=Limits(lease=60)) as host:
+            chat = host.session(str(delay))
+            chat.pause()
+            for _ in range(run.count(7)):
+                with watch.time(str(delay)):
+                    chat.submit(new_text())
+    near, far = (median(samples) for samples in watch.samples.values())
+    return {"round trips": round((far - near) / LONG_DELAY)}
 
 
 @contextmanager
@@ -136,7 +154,10 @@ async def measure_send_now(run: Run) -> Figures:
             return spread(await send_now_latencies(host.session("chat"), next_wake, run.seconds(2)))
 
 
-TIMES_DBOS = {"one-host": 2, "three-hosts": 2, "three-hosts-same-sessions": None}
+def beside_dbos(label: str, case: str, times: float | None, peer: str = "DBOS") -> Target:
+    rates = ratio(figure(case, RATE), figure(peer, RATE))
+    return Target(f"No-op turns a second, PostgreSQL: {label} / DBOS", rates, at_least=times)
+
 
 BENCHMARK = Benchmark(
     "the throughput workload on one PostgreSQL server, a takeover, and Send now across hosts",
@@ -145,17 +166,20 @@ BENCHMARK = Benchmark(
         "three-hosts": Case(partial(measure_hosts, 3, False)),
         "three-hosts-same-sessions": Case(partial(measure_hosts, 3, True)),
         "DBOS": Case(measure_dbos, dbos.GUARANTEES),
+        "one-host-delayed": Case(partial(measure_hosts, 1, False, delay=NETWORK_DELAY)),
+        "DBOS-delayed": Case(partial(measure_dbos, delay=NETWORK_DELAY), dbos.GUARANTEES),
+        "round-trips": Case(measure_round_trips),
         "takeover": Case(measure_takeover),
         "send-now": Case(measure_send_now),
     },
     [
-        *(
-            Target(f"{case} / DBOS", ratio(figure(case, RATE), figure("DBOS", RATE)), at_least=times)
-            for case, times in TIMES_DBOS.items()
-        ),
+        Target("Round trips to PostgreSQL for each commit", figure("round-trips", "round trips"), at_most=2),
+        beside_dbos("one host", "one-host", 5),
+        beside_dbos("one host, 1 ms away", "one-host-delayed", 5, "DBOS-delayed"),
+        beside_dbos("three hosts with their own sessions", "three-hosts", 2),
+        beside_dbos("three hosts that all write to every session", "three-hosts-same-sessions", 2),
         Target("takeover after SIGKILL, s", figure("takeover", "takeover, s"), at_most=10),
         Target("Send now across hosts, median, ms", figure("send-now", "median, ms")),
     ],
-    runs=2,
     prepare=prepare,
 )
