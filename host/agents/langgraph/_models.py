@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
@@ -70,11 +71,12 @@ class Watch(BaseCallbackHandler):
     run_inline = raise_error = ignore_chain = True
 
     def __init__(self, chat: Conversation, before_emit: Callable[[], Awaitable[None]]) -> None:
-        self.over = self.requesting = False
+        self.over = self.requesting = self._will_pass_on = False
         self._before_emit = before_emit
         self._chat = chat
         self._loop = asyncio.get_running_loop()
         self._in_order = asyncio.Lock()
+        self._pieces: deque[tuple[Any, ...]] = deque()
         self._shown: dict[UUID, bool] = {}
         """For each request but those that a tool makes, whether its response is streamed to the session."""
         self._streamed: set[UUID] = set()
@@ -127,14 +129,18 @@ class Watch(BaseCallbackHandler):
         self._chat.end_request()
 
     def _emit(self, text: str | None, *part: Any) -> None:
-        async def emit() -> None:
-            async with self._in_order:
-                if not self.over:
-                    await self._before_emit()
-                    await self._chat.emit(text, *part)
-
         if text:
-            self._emitted = asyncio.run_coroutine_threadsafe(emit(), self._loop)
+            self._pieces.append((text, *part))
+            if not self._will_pass_on:
+                self._will_pass_on = True
+                self._emitted = asyncio.run_coroutine_threadsafe(self._pass_on(), self._loop)
+
+    async def _pass_on(self) -> None:
+        async with self._in_order:
+            self._will_pass_on = False  # first, so that a piece that comes meanwhile is not left behind
+            while self._pieces and not self.over:
+                await self._before_emit()
+                await self._chat.emit(*self._pieces.popleft())
 
     def _check_not_over(self) -> None:
         if self.over:  # a thread cannot be cancelled

@@ -1,6 +1,7 @@
 """What a run is given beside the agent's own: the host's tools, approvals, and a watch over requests and tools."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,12 +22,12 @@ from pydantic_ai import (
 from pydantic_ai.capabilities import (
     AbstractCapability,
     CapabilityOrdering,
-    HandleDeferredToolCalls,
     PrepareTools,
+    ReinjectSystemPrompt,
 )
 from pydantic_ai.models import Model, ModelRequestContext
 
-from turnkeeper.agents.pydantic_ai._models import broke_off
+from turnkeeper.agents.pydantic_ai._models import broke_off, retries
 from turnkeeper.agents.toolkit import Conversation, StreamCut, ToolResult, classify
 from turnkeeper.agents.toolkit.wording import STOPPED
 from turnkeeper.models.errors import Unsupported, describe
@@ -41,6 +42,18 @@ def returned(result: ToolResult) -> str:
     if result.outcome != "success":
         raise ToolFailed(result.text)
     return result.text
+
+
+@dataclass(kw_only=True)
+class _Innermost(ReinjectSystemPrompt[Any]):
+    """What follows the agent's own capabilities. It is one, since each slows every event of a run."""
+
+    approve: Callable[[DeferredToolRequests], Awaitable[DeferredToolResults]]
+
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults:
+        return await self.approve(requests)
 
 
 @dataclass
@@ -61,7 +74,7 @@ class Hooks(AbstractCapability[Any]):
 
     def capabilities(self) -> list[AbstractCapability[Any]]:
         withheld: list[AbstractCapability[Any]] = [PrepareTools(self._allowed)] if self.chat.turn.mode == "plan" else []
-        return [self, HandleDeferredToolCalls(self._approve), *withheld]
+        return [_Innermost(id=None, approve=self._approve), retries(1), self, *withheld]
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="outermost")  # so the agent's own capabilities handle an error first
@@ -106,7 +119,7 @@ class Hooks(AbstractCapability[Any]):
         text = f"tool {call.tool_name!r} raised {describe(error)}"
         return (await self.chat.tools.finish(self.ids[call.tool_call_id], text, outcome="failed")).text
 
-    async def _approve(self, _: RunContext[Any], requests: DeferredToolRequests) -> DeferredToolResults:
+    async def _approve(self, requests: DeferredToolRequests) -> DeferredToolResults:
         if requests.calls:
             name = requests.calls[0].tool_name
             raise Unsupported(f"nothing runs the external tool {name!r}; make it a host tool, or handle its calls")

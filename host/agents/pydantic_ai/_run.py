@@ -36,7 +36,6 @@ from pydantic_ai import (
     UserPromptPart,
 )
 from pydantic_ai.agent import AbstractAgent
-from pydantic_ai.capabilities import ReinjectSystemPrompt
 from pydantic_ai.exceptions import ContentFilterError, OutputTokenLimitExceeded
 from pydantic_ai.messages import InstructionBaselinePart, InstructionDeltaPart, RetryFeedbackPart
 from pydantic_ai.models import Model
@@ -104,7 +103,7 @@ class TurnRun:
             deps=self._deps,
             instructions=self.chat.instructions or None,
             toolsets=self._hooks.toolsets(),
-            capabilities=[ReinjectSystemPrompt(id=None), retries(1), *self._hooks.capabilities()],
+            capabilities=self._hooks.capabilities(),
             usage=self._usage,
             usage_limits=self._adapted.usage_limits,
             infer_name=False,
