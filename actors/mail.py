@@ -4,11 +4,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, Protocol
 
+import msgspec
+
 from turnkeeper.models.errors import OutcomeUnknown, TurnkeeperError
 from turnkeeper.models.hosts import Hosts
 from turnkeeper.models.messages import Command, Reply
-from turnkeeper.models.messages.commands import CallerCommand
-from turnkeeper.models.messages.operations import Operation, Query
+from turnkeeper.models.messages.operations import Operation
 from turnkeeper.models.messages.protocol import Emit, Order
 from turnkeeper.models.records import ChildStatus
 from turnkeeper.models.rules import Environment
@@ -16,35 +17,26 @@ from turnkeeper.runtime.runner import StartRun
 from turnkeeper.supervision.actor import Mail, Ref
 
 
-class Call:
-    """A command for a session, or a query for the store, and the promise of its answer. Only the first answer counts.
+class Call(msgspec.Struct, eq=False, weakref=True):
+    """A command for a session or a query for the store, and the promise of its answer. Only the first one counts."""
 
-    A caller's call `expires` if the store is slow. One from a turn, or from the host itself, is tried until the
-    store takes it. `timeout` is the caller's own limit on an answer that waits for something to happen.
-    """
-
-    done = False
-    sent = 0
+    session_id: str | None
+    command: Command[Any]
+    reply: Reply | None = None
+    timeout: float | None = None
+    """The caller's own limit on an answer that waits for something to happen."""
+    expires: bool = False
+    """A caller's call does if the store is slow. A turn's, or the host's own, is tried until the store takes it."""
+    done: bool = False
+    sent: int = 0
     """How often its change has gone to a core and was not refused. If ever, it may be stored."""
-    cancelled_agent = False
+    cancelled_agent: bool = False
+    on_done: "Callable[[Call], None] | None" = None
     _parked_in: "dict[Call, None] | None" = None
-    _on_done: "Callable[[Call], None] | None" = None
-
-    def __init__(
-        self, session_id: str | None, command: Command[Any], reply: Reply | None = None, timeout: float | None = None
-    ) -> None:
-        self.session_id = session_id
-        self.command = command
-        self.reply = reply
-        self.timeout = timeout
-        self.expires = isinstance(command, (CallerCommand, Query))
 
     @property
     def parked(self) -> bool:
         return self._parked_in is not None
-
-    def when_done(self, callback: "Callable[[Call], None]") -> None:
-        self._on_done = callback
 
     def park(self, among: "dict[Call, None] | None") -> None:
         """Wait `among` others for something to happen, or with `None`, no longer."""
@@ -60,8 +52,8 @@ class Call:
         self.done = True
         if self._parked_in:
             self.park(None)
-        if self._on_done:
-            self._on_done(self)
+        if self.on_done:
+            self.on_done(self)
         if self.cancelled_agent and isinstance(outcome, TurnkeeperError):
             outcome = OutcomeUnknown(f"the agent was cancelled, but the abort may not be stored: {outcome}")
         self.reply(outcome)

@@ -8,7 +8,7 @@ import asyncio
 import functools
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -19,11 +19,14 @@ from turnkeeper.actors.router.actor import Withdraw
 from turnkeeper.actors.system import ActorSystem
 from turnkeeper.models.errors import Unsupported
 from turnkeeper.models.messages import Command, Reply
+from turnkeeper.models.messages.commands import CallerCommand
 from turnkeeper.models.messages.operations import Query
 from turnkeeper.runtime.loop import LoopBridge, LoopPromise
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_EXPIRING = CallerCommand, Query
 
 
 class Waiter(ABC):
@@ -32,7 +35,7 @@ class Waiter(ABC):
         """Something to reply to from any thread. Only its first outcome counts."""
 
     @abstractmethod
-    async def outcome(self, promise: Any, timeout: float | None = None) -> Any:
+    def outcome(self, promise: Any, timeout: float | None = None) -> Awaitable[Any]:
         """Return or raise what `promise` is given. `TimeoutError` if that takes longer than `timeout`."""
 
     async def result(self, future: "Future[T]", timeout: float | None = None) -> T:
@@ -53,8 +56,8 @@ class LoopWaiter(Waiter):
         loop = asyncio.get_running_loop()
         return LoopPromise(self._bridge if self._bridge and loop is self._bridge.loop else LoopBridge(loop))
 
-    async def outcome(self, promise: LoopPromise, timeout: float | None = None) -> Any:
-        return await (promise.future if timeout is None else asyncio.wait_for(promise.future, timeout))
+    def outcome(self, promise: LoopPromise, timeout: float | None = None) -> Awaitable[Any]:
+        return promise.future if timeout is None else asyncio.wait_for(promise.future, timeout)
 
 
 class _ThreadPromise(SimpleQueue[Any]):
@@ -96,20 +99,20 @@ class Caller:
     ) -> T:
         """A call that is made for a turn never `expires`: it waits for the store however long that is away."""
         promise = self.promise()
-        call = Call(session_id, command, promise, timeout)
-        call.expires &= expires
+        call = Call(session_id, command, promise, timeout, expires and isinstance(command, _EXPIRING))
         self.system.tell(call)
         try:
-            return cast(T, await self.outcome(promise))
+            answer: T = await self.outcome(promise)
         except (asyncio.CancelledError, KeyboardInterrupt):
             self.system.tell(Withdraw(call))
             raise
+        return answer
 
     async def ask_each(self, commands: list[tuple[str, Command[T]]]) -> list[T]:
         """Ask several sessions at once, so that their changes share commits."""
         promises = [self.promise() for _ in commands]
         for (session_id, command), promise in zip(commands, promises, strict=True):
-            self.system.tell(Call(session_id, command, lambda outcome, reply=promise: reply([outcome])))  # type: ignore[misc]
+            self.system.tell(Call(session_id, command, functools.partial(_in_a_list, promise), expires=True))
         outcomes = [(await self.outcome(promise))[0] for promise in promises]
         for error in (each for each in outcomes if isinstance(each, BaseException)):
             raise error
@@ -124,6 +127,10 @@ class LoopCaller(Caller):
 
     def __init__(self, system: ActorSystem, bridge: LoopBridge) -> None:
         super().__init__(system, LoopWaiter(bridge))
+
+
+def _in_a_list(reply: Reply, outcome: object) -> None:
+    reply([outcome])
 
 
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:

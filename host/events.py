@@ -136,7 +136,7 @@ class SessionEvents(_FeedEvents):
                     self._join(view.feed, None)  # keeps the session loaded until the first read
                 first.set_result(view)
 
-        caller.system.tell(Call(session_id, watch, arrived))
+        caller.system.tell(Call(session_id, watch, arrived, expires=True))
 
     async def _start_afresh(self) -> None:
         if self._first:

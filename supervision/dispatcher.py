@@ -35,6 +35,8 @@ class Dispatcher:
     """
 
     clock = staticmethod(time.monotonic)
+    thread_id: int | None = None
+    """While it runs."""
 
     def __init__(self, name: str) -> None:
         self.on_failure: Callable[[BaseException], None] = partial(log_failure, f"a task of the {name} thread failed")
@@ -88,6 +90,7 @@ class Dispatcher:
             self._drain()
 
     def _run(self) -> None:
+        self.thread_id = threading.get_ident()
         while self._running or not self._tasks.empty():
             try:
                 function, argument = self._tasks.get(timeout=self._fire_timers())
@@ -98,6 +101,7 @@ class Dispatcher:
                 continue
             except BaseException as error:
                 self.on_failure(error)
+        self.thread_id = None
 
     def _drain(self) -> None:
         next_task = self._tasks.get_nowait

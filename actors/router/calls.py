@@ -44,7 +44,7 @@ class PendingCalls:
         self._timers[call] = (
             None if timeout is None else self._later(timeout, TimeOut(call, now + timeout + FIRST_LOOK))
         )
-        call.when_done(self._remove)
+        call.on_done = self._remove
         if call.expires:
             self._deadlines[call] = now + self._call_timeout
             if not self._expiry.task:

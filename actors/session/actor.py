@@ -81,11 +81,17 @@ class SessionActor(Actor[SessionMail]):
         wiring.cluster.follow(id, self.ref, "")
 
     def on_receive(self, message: SessionMail) -> None:
+        if type(message) is Call:
+            self._take_in(message)
+        elif type(message) is Answered:
+            self._work(message.outcome)
+        else:
+            self._hear(message)
+        if self._env.closing:
+            self._router.tell(mail.Busy(self.id, self._is_busy()))
+
+    def _hear(self, message: SessionMail) -> None:
         match message:
-            case Call():
-                self._take_in(message)
-            case Answered():
-                self._work(message.outcome)
             case Streamed():
                 self._subscribers.show_pieces(self._stream.relayed(self._state, message))
             case Conditions():
@@ -105,8 +111,6 @@ class SessionActor(Actor[SessionMail]):
                 if not delivery:
                     raise Killed("the session's actor was killed")
                 self._delivery.tell(Crash(Killed("the delivery actor was killed")))
-        if self._env.closing:
-            self._router.tell(mail.Busy(self.id, self._is_busy()))
 
     def on_stop(self) -> None:
         self._effects.stop()

@@ -98,7 +98,7 @@ class Engine:
         return HostStatus(status.children, (*status.problems, *filter(None, more)))
 
     def check_open(self, *, to_write: bool = False) -> None:
-        if self.inherited:
+        if os.getpid() != self._pid:
             raise Unsupported("this host was inherited through fork; open a new one in the child process")
         if self.phase != "open":
             raise HostClosed(
@@ -121,6 +121,7 @@ class Engine:
         self.system = ActorSystem(
             Blueprint(self._env, self._policy, self.services.new_run, self._results_owed, join, self._seams.dispatcher)
         )
+        bridge.main_source = self.system.dispatcher
         caller = LoopCaller(self.system, bridge)
         self.services.bind(caller, bridge)
         if self._on_result is not None:

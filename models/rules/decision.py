@@ -31,6 +31,7 @@ from turnkeeper.models.rules.permissions import within
 from turnkeeper.models.rules.state import State
 
 MAX_WRITERS = 32
+_NO_PARTS: frozenset[PartKey] = frozenset()
 
 Later = Callable[[], T]
 """An answer that is worked out after advancing, which may move on the message that it shows."""
@@ -83,15 +84,6 @@ class Decision:
     checkpoint, and `taken_parts` are the parts of it that the decision has dealt with.
     """
 
-    change: Change | None = None
-    reply: Any = None
-    results: tuple[Result, ...] = ()
-    taken_parts: frozenset[PartKey] = frozenset()
-    drops: tuple[Drop, ...] = ()
-    erase = False
-    _unanswered: tuple[Message, ...] = ()
-    _size = 0
-
     def __init__(
         self,
         before: State,
@@ -111,7 +103,15 @@ class Decision:
         self.blocked = blocked
         self.streamed = streamed
         self._recalled = recalled or {}
+        self.change: Change | None = None
+        self.reply: Any = None
+        self.results: tuple[Result, ...] = ()
+        self.taken_parts = _NO_PARTS
+        self.drops: tuple[Drop, ...] = ()
+        self.erase = False
         self._rows: dict[object, Row] = {}
+        self._unanswered: tuple[Message, ...] = ()
+        self._size = 0
 
     # Reading
 
@@ -331,7 +331,7 @@ class Decision:
             grew = session.entry_count > before.entry_count or session.turns_ended > before.turns_ended
             if (by_a_caller or grew or not before.version) and not hidden:
                 # To the microsecond, so that a `datetime` can name it exactly.
-                session.updated_at = max(round(self.now, 6), session.updated_at or 0)
+                session.updated_at = max(round(self.now * 1e6) / 1e6, session.updated_at or 0)
                 session.created_at = session.created_at or session.updated_at
             session.version += 1
             session.commit_id = f"{self.env.epoch}.{self.token}"

@@ -5,9 +5,9 @@ with what it held, which is written back whenever the row is.
 """
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, repeat
 from math import nan
-from operator import itemgetter
+from operator import is_, itemgetter
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -25,14 +25,6 @@ R = TypeVar("R", bound=msgspec.Struct)
 _UNDECODABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
 
 
-class _Bound:
-    """The columns that a statement takes as parameters."""
-
-    def __init__(self, columns: Sequence[int], json: Sequence[int]) -> None:
-        self.pick, self.width = itemgetter(*columns), len(columns)
-        self.json = [at for at, column in enumerate(columns) if column in json]
-
-
 class Codec(Generic[R]):
     def __init__(self, row_type: type[R]) -> None:
         self.row_type = row_type
@@ -47,22 +39,20 @@ class Codec(Generic[R]):
         self._types = list(map(_stored_type, self._fields, self.columns))
         named = [(field.name, kind) for field, kind in zip(self._fields, self._types, strict=True)]
         self._record = msgspec.defstruct("Record", named, array_like=True, gc=False)
-        rare = [at for at, column in enumerate(self.columns) if hasattr(column, "rare")]
-        self._rare = itemgetter(*rare, -1)
-        self._rare_defaults = self._rare([*(field.default for field in self._fields), ()])
-        self._wide = _Bound(range(self.width), self._json)
-        self._narrow = _Bound([at for at in range(self.width) if at not in rare], self._json)
+        self._rare = [at for at, column in enumerate(self.columns) if hasattr(column, "rare")]
+        self._rare_defaults = [self._fields[at].default for at in self._rare]
+        self._usual = itemgetter(*(at for at in range(self.width) if at not in self._rare))
 
     def flatten(self, rows: Sequence[R], primitive: bool = False) -> tuple[list[Any], bool]:
         """The values of all `rows`, one row after another, and whether they are `narrow`: without the rare columns."""
-        records = list(map(astuple, rows))
-        narrow = list(map(self._rare, records)).count(self._rare_defaults) == len(records)
-        bound = self._narrow if narrow else self._wide
-        values = list(chain.from_iterable(map(bound.pick, records)))
-        for at in bound.json:
-            values[at :: bound.width] = _encoded(values[at :: bound.width])
+        *columns, damage = zip(*map(astuple, rows), strict=False)
+        as_default = sum(map(tuple.count, map(columns.__getitem__, self._rare), self._rare_defaults))
+        narrow = as_default == len(rows) * len(self._rare) and not any(damage)
+        for at in self._json:
+            columns[at] = _encoded(columns[at])
+        values = list(chain.from_iterable(zip(*(self._usual(columns) if narrow else columns), strict=False)))
         if not narrow:
-            self._put_back(values, [record[-1] for record in records])
+            self._put_back(values, damage)
         if primitive:
             return [nan if v is None else 0 if v is False else 1 if v is True else v for v in values], narrow
         return values, narrow
@@ -115,7 +105,7 @@ class Codec(Generic[R]):
             return None if field.required else field.default
         return "" if isinstance(column, TextField) else 0
 
-    def _put_back(self, values: list[Any], damage: list[tuple[Damage, ...]]) -> None:
+    def _put_back(self, values: list[Any], damage: Sequence[tuple[Damage, ...]]) -> None:
         names = [field.name for field in self._fields]
         for number, of_row in enumerate(damage):
             for each in of_row:
@@ -123,15 +113,12 @@ class Codec(Generic[R]):
                     values[number * self.width + names.index(each.column)] = msgspec.msgpack.decode(each.stored)
 
 
-def _encoded(values: list[Any]) -> list[str | None]:
-    """Neighbours often hold the very same default, principal or settings."""
-    texts: list[str | None] = []
-    last = text = None
-    for value in values:
-        if value is not last:
-            last, text = value, None if value is None else encode(value).decode()
-        texts.append(text)
-    return texts
+def _encoded(values: tuple[Any, ...]) -> tuple[str | None, ...]:
+    """Often all hold the very same default, principal or settings."""
+    first = values[0]
+    if all(map(is_, values, repeat(first))):
+        return (None if first is None else encode(first).decode(),) * len(values)
+    return tuple([None if value is None else encode(value).decode() for value in values])
 
 
 def _literal(field: FieldInfo, column: Any) -> str:

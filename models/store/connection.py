@@ -17,6 +17,13 @@ ROWS_PER_STATEMENT = 64
 Statement = Callable[..., Any]
 """Builds a peewee query from a placeholder, which stands for each parameter in turn, and any `shape`."""
 
+_REPEAT = "\0"
+
+
+def repeated(sql: str) -> str:
+    """Marks the part of a statement that there is for each row. peewee would take milliseconds for each count."""
+    return f"{_REPEAT}{sql}{_REPEAT}"
+
 
 class Contested(Exception):
     """Some session in the batch is not at the version that its change follows."""
@@ -45,28 +52,33 @@ class Connection:
         """Run `sql` on the driver. peewee's own `execute_sql` would log the parameters, which hold prompts."""
         raise NotImplementedError
 
-    def run(self, statement: Statement, params: Sequence[Any] = (), *shape: Any) -> Any:
-        return self.execute(self.sql(statement, *shape), params)
+    def run(self, statement: Statement, params: Sequence[Any] = (), *shape: Any, times: int = 1) -> Any:
+        return self.execute(self.sql(statement, shape, times), params)
 
-    def write(self, statement: Statement, params: Sequence[Any], *shape: Any, rows: int | None = None) -> None:
-        """Run a statement of a `batch`, now or with its commit. `Contested` if it changes fewer `rows`."""
-        written = self.execute(self.sql(statement, *shape), params).rowcount
-        if rows is not None and written != rows:
+    def write(self, statement: Statement, params: Sequence[Any], *shape: Any, rows: int = 0) -> None:
+        """Run a statement of a `batch`, now or with its commit. `Contested` if it changes fewer than its `rows`."""
+        if self.execute(self.sql(statement, shape, rows), params).rowcount < rows:
             raise Contested
 
     def stream(self, statement: Statement, *shape: Any) -> Any:
         """A cursor that holds few rows in memory at a time. Use it inside a transaction."""
         return self.run(statement, (), *shape)
 
-    def sql(self, statement: Statement, *shape: Any) -> str:
-        key = (type(self), statement, shape)
-        sql = self._compiled.get(key)
-        if sql is None:
-            query = statement(peewee.SQL(self.database.param), *shape)
-            sql, constants = self.database.get_sql_context().sql(query).query()
-            assert not constants, "a statement takes all its values through the placeholder"
-            sql = self._compiled[key] = self.finish_sql(sql)
+    def sql(self, statement: Statement, shape: tuple[Any, ...], times: int = 1) -> str:
+        """`times` is how often its `repeated` part is, if it has one."""
+        key = (type(self), statement, shape, times)
+        if (sql := self._compiled.get(key)) is None:
+            parts = self._template(statement, shape).split(_REPEAT)
+            parts[1::2] = (", ".join([part] * times) for part in parts[1::2])
+            sql = self._compiled[key] = self.finish_sql("".join(parts))
         return sql
+
+    def _template(self, statement: Statement, shape: tuple[Any, ...]) -> str:
+        if (key := (type(self), statement, shape)) not in self._compiled:
+            query = statement(peewee.SQL(self.database.param), *shape)
+            self._compiled[key], constants = self.database.get_sql_context().sql(query).query()
+            assert not constants, "a statement takes all its values through the placeholder"
+        return self._compiled[key]
 
     def finish_sql(self, sql: str) -> str:
         return sql

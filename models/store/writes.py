@@ -11,7 +11,7 @@ from turnkeeper.models.errors import StoreBusy, TurnkeeperError
 from turnkeeper.models.messages.operations import Change
 from turnkeeper.models.rows import EntryRow, SessionRow
 from turnkeeper.models.store.codec import codec_for
-from turnkeeper.models.store.connection import ROWS_PER_STATEMENT, Connection
+from turnkeeper.models.store.connection import ROWS_PER_STATEMENT, Connection, repeated
 from turnkeeper.models.store.reads import session_rows
 from turnkeeper.models.store.slices import drop_between
 from turnkeeper.models.store.tables import Session
@@ -64,7 +64,7 @@ def _claim(connection: Connection, ids: set[str]) -> tuple[dict[str, _Head], set
     if connection.contention.wary:
         heads = connection.run(_lock_unless_locked, [list(ids)] * 2)
     else:
-        heads = connection.run(_lock, list(ids), len(ids))
+        heads = connection.run(_lock, list(ids), times=len(ids))
     stored: dict[str, _Head] = {}
     locked: set[str] = set()
     for id, commit_id, overtaken in heads:
@@ -100,13 +100,13 @@ def _put_rows(connection: Connection, row_type: type, rows: Sequence[Any], *, re
     for start in range(0, len(rows), ROWS_PER_STATEMENT):
         some = rows[start : start + ROWS_PER_STATEMENT]
         values, narrow = codec_for(row_type).flatten(some, connection.primitive_params)
-        connection.write(_insert, values, row_type, len(some), narrow, replace, rows=len(some))
+        connection.write(_insert, values, row_type, narrow, replace, rows=len(some))
 
 
-def _insert(value: SQL, row_type: type, count: int, narrow: bool, replace: bool) -> Any:
+def _insert(value: SQL, row_type: type, narrow: bool, replace: bool) -> Any:
     codec = codec_for(row_type)
-    row = f"({codec.placeholders(value.sql, narrow=narrow)})"  # peewee takes milliseconds over a node for each
-    insert = codec.table.insert_from(SQL(f"VALUES {', '.join([row] * count)}"), codec.columns)
+    row = repeated(f"({codec.placeholders(value.sql, narrow=narrow)})")
+    insert = codec.table.insert_from(SQL(f"VALUES {row}"), codec.columns)
     if not replace:
         return insert
     key = codec.table._meta.get_primary_keys()
@@ -117,9 +117,9 @@ def _insert(value: SQL, row_type: type, count: int, narrow: bool, replace: bool)
     return insert.on_conflict(conflict_target=key, preserve=others, where=follows)
 
 
-def _lock(value: SQL, count: int) -> Any:
+def _lock(value: SQL) -> Any:
     """Every writer locks in the same order, so that two batches cannot deadlock."""
-    among = Session.id.in_(SQL(f"({', '.join([value.sql] * count)})"))
+    among = Session.id.in_(SQL(f"({repeated(value.sql)})"))
     return Session.select(*_HEAD).where(among).order_by(Session.id).for_update()
 
 

@@ -26,7 +26,7 @@ class SimulatedDispatcher:
     The `machine` sees each task as it is posted, and runs it.
     """
 
-    thread = None
+    thread = thread_id = None
 
     def __init__(self, name, machine):
         self.name, self.on_failure = name, machine.unplanned

@@ -98,9 +98,9 @@ class PostgresConnection(Connection):
             else:
                 self._backend, self._losses[write] = None, 0
 
-    def write(self, statement: Statement, params: Sequence[Any], *shape: Any, rows: int | None = None) -> None:
+    def write(self, statement: Statement, params: Sequence[Any], *shape: Any, rows: int = 0) -> None:
         """No count is needed: a stored session is locked and checked by now, and a new one's key is unique."""
-        self._held.append((self.sql(statement, *shape), params))
+        self._held.append((self.sql(statement, shape, rows), params))
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> Any:
         if self._held:
@@ -127,7 +127,7 @@ class PostgresConnection(Connection):
             self._under_way = []
 
     def stream(self, statement: Statement, *shape: Any) -> Any:
-        return psycopg.RawServerCursor(self.driver, f"c{new_id()}").execute(self.sql(statement, *shape))
+        return psycopg.RawServerCursor(self.driver, f"c{new_id()}").execute(self.sql(statement, shape))
 
     def finish_sql(self, sql: str) -> str:
         # psycopg would parse `%s` placeholders anew on every run of a long statement.
