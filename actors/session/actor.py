@@ -20,7 +20,7 @@ from turnkeeper.models.messages import T
 from turnkeeper.models.messages.commands import Checkpoint, Erase, Refresh, StopTurn, Tick, Wait, Watch
 from turnkeeper.models.messages.notices import Streamed
 from turnkeeper.models.messages.operations import Load, Operation, Query, ReadHistorySince
-from turnkeeper.models.messages.protocol import HistorySince, TurnCall
+from turnkeeper.models.messages.protocol import HistorySince
 from turnkeeper.models.records import Result
 from turnkeeper.models.rows import Blocked, SessionRow
 from turnkeeper.models.rules import Decision, Missing, Pending, State, decide
@@ -70,6 +70,7 @@ class SessionActor(Actor[SessionMail]):
         self._read_for: Call | None = None  # the last call that arrived before a read
         self._suspended: Coroutine[None, Any, None] | None = None
         self._line = Line(self._env.limits.pending_calls)
+        self._owed_to_runs: dict[Call, None] = {}  # their calls do not pass the router, which keeps all others
         self._new_entries = NewEntries()
         self._waiters = Waiters()
         self._subscribers = Subscribers(wiring.board.feed)
@@ -113,16 +114,16 @@ class SessionActor(Actor[SessionMail]):
                 self._delivery.tell(Crash(Killed("the delivery actor was killed")))
 
     def on_stop(self) -> None:
-        self._effects.stop()
+        self._effects.stop(in_mid_step=self._suspended is not None)
         self._checkpoint_timer.cancel()
         if self._suspended:
             self._suspended.close()
-        for call in (*self._line, *self._waiters.of_the_agent()):
+        for call in list(self._owed_to_runs):
             self.on_dead_letter(call)
 
     def on_dead_letter(self, message: SessionMail) -> None:
         """A run ends with its session's actor. The router gives any other call to the next actor."""
-        if isinstance(message, Call) and isinstance(message.command, TurnCall):
+        if isinstance(message, Call) and message.session_id is None:
             message.answer(TurnStopped("this turn is over; return from the agent"))
 
     def on_crash(self, error: BaseException) -> None:
@@ -154,6 +155,8 @@ class SessionActor(Actor[SessionMail]):
 
     def _take_in(self, call: Call) -> None:
         command, line = call.command, self._line
+        if call.reply and call.session_id is None:
+            self._owed_to_runs[call], call.on_done = None, self._owed_to_runs.pop
         if type(command) is Burst and not line.has_a_record():
             self._stream_out(command)
         elif type(command) is HistorySince:

@@ -36,12 +36,14 @@ class Effects:
         self._deadline_timer = Timer()
         self._working = False  # its turn runs here, and waits for no person and no slot
 
-    def stop(self) -> None:
+    def stop(self, *, in_mid_step: bool) -> None:
         self.delivery.tell(Dismiss())
         self.observer.stop()
         self._deadline_timer.cancel()
         if self._wiring.capacity:
             self._wiring.capacity.tell(SlotUse(self._session))
+        if in_mid_step and self._wiring.alarm:
+            self._wiring.alarm.tell(WakeAt(0))  # the step may have stored a deadline, which only a look will find
 
     def follow(self, before: State, state: State) -> None:
         wiring, session, old = self._wiring, state.session, before.session

@@ -27,9 +27,6 @@ class Waiters:
         self._recent: dict[str, Result] = {}
         self.recent = self._recent.get
 
-    def of_the_agent(self) -> list[Call]:
-        return [*(call for parked in self._on_request.values() for call in parked), *(call for call, _ in self.settled)]
-
     def park(self, call: Call, pending: Pending) -> None:
         call.park(self._parked[pending.on].setdefault(pending.id, {}))
 

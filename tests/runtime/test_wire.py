@@ -12,7 +12,7 @@ from tests.runtime.wire import frame
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Limits
 from turnkeeper.actors.mail import Call
-from turnkeeper.actors.router.actor import RouterActor
+from turnkeeper.actors.session.actor import SessionActor
 from turnkeeper.models.limits import MIB
 from turnkeeper.models.messages.commands import Submit
 from turnkeeper.models.messages.operations import ReadHistory
@@ -215,11 +215,11 @@ def test_a_child_that_reads_no_answers_is_held_back_and_holds_up_nobody(scene):
 
 
 def spy_on_calls(spy):
-    """The type of each call that reaches the router from now on."""
+    """The type of each call that reaches a session from now on."""
     passed = []
 
     def note(actor, message, deliver):
-        if isinstance(actor, RouterActor) and isinstance(message, Call):
+        if isinstance(actor, SessionActor) and isinstance(message, Call):
             passed.append(type(message.command))
         deliver(message)
 
