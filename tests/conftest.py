@@ -1,11 +1,16 @@
 import gc
+import os
+import shutil
 
 import pytest
 
+from tests.models.store.sql import is_postgres
+from tests.support import ROOT
 from tests.support.pooler import Pooler
 from tests.support.proxy import at_port
 from tests.support.puppet import Puppet
 from turnkeeper import Host, Inspector
+from turnkeeper.testing import ScriptedAgent
 
 pytest_plugins = ["tests.support.fixtures", "tests.support.model_fixtures", "tests.support.seams"]
 
@@ -35,6 +40,13 @@ def pytest_collection_modifyitems(config, items):
 
 def may_use_postgres(item):
     return "postgres" in item.nodeid or not {"store", "postgres_url"}.isdisjoint(item.fixturenames)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_children():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(ROOT / "tests/support/children"), prepend=os.pathsep)
+        yield
 
 
 @pytest.fixture
@@ -73,12 +85,22 @@ def puppet(request):
     puppet.close()
 
 
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    path = tmp_path_factory.mktemp("empty") / "agent.db"
+    Host(path, ScriptedAgent()).close()
+    return path
+
+
 @pytest.fixture
-def open_host(request, store):
+def open_host(request, store, empty_store):
     """Opens a `Host` on `store`, with the puppet unless it is given an agent. The store is checked afterwards."""
     hosts = []
+    is_about_the_store = request.path.is_relative_to(ROOT / "tests/models")
 
     def open_host(agent=None, **options):
+        if not (is_about_the_store or is_postgres(store) or os.path.lexists(store)):
+            shutil.copy(empty_store, store)  # making the tables would be a third of a short test
         hosts.append(Host(store, agent or request.getfixturevalue("puppet").agent, **options))
         return hosts[-1]
 

@@ -154,13 +154,13 @@ def let_holds_pass(clock, server, condition):
     """Time passes only while nothing runs, so that the clock alone decides what the model's outage meets."""
 
     def passed():
-        children = call_on(server, "status").children.values()
-        starting = any(child.state == "restarting" for child in children)
-        if not starting and all(info.status != "running" for info in call_on(server, "sessions")):
+        states = {child.state for child in call_on(server, "status").children.values()}
+        idle = all(info.status != "running" for info in call_on(server, "sessions"))
+        if "failed" in states or (idle and "restarting" not in states):  # a turn waits for a failed sidecar
             clock.advance(1)
         return condition()
 
-    eventually(passed, timeout=4 * PATIENCE)
+    eventually(passed, timeout=4 * PATIENCE, every=0.02)
 
 
 def test_an_outage_of_a_minute_costs_no_message(clock, example, model, service):
@@ -178,7 +178,6 @@ def test_an_outage_of_a_minute_costs_no_message(clock, example, model, service):
 
 
 @pytest.mark.integration
-@pytest.mark.timeout(300)
 def test_a_sidecar_that_dies_five_times_leaves_no_message_without_a_word(clock, example, model, service):
     example.agent = Sidecar("webhook_bot:agent", cwd=EXAMPLES)
     model.script(*[Reply("cut", before=Gate()) for _ in range(5)])

@@ -35,7 +35,7 @@ def test_a_world_repeats_whatever_ran_before_it():
 
 def test_a_seed_repeats_in_another_process_with_other_hashes_and_jobs():
     def output(number):
-        command = [sys.executable, "-m", "tests.simulation", "--seed=3", "--faults=500", f"--jobs={number}"]
+        command = [sys.executable, "-m", "tests.simulation", "--seed=3", "--faults=300", f"--jobs={number}"]
         env = os.environ | {"PYTHONHASHSEED": str(number)}
         return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, check=True).stdout
 

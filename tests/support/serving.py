@@ -26,7 +26,7 @@ class Server:
 
     def __enter__(self):
         try:
-            self.address = eventually(self._listening, "the server's start", 2 * PATIENCE)
+            self.address = eventually(self._listening, "the server's start", 2 * PATIENCE, every=0.05)
         except BaseException:
             self.kill()
             raise
