@@ -1,7 +1,9 @@
 import pytest
+from loguru import logger
 
 from tests.support.faults import FaultyCore
 from tests.support.helpers import PATIENCE
+from tests.support.puppet import Puppet
 from tests.support.victim import Victim
 from turnkeeper import Inspector
 from turnkeeper.testing import ScriptedAgent
@@ -11,6 +13,22 @@ from turnkeeper.testing import ScriptedAgent
 def agent():
     """An agent in process, for tests where the runtime cannot matter."""
     return ScriptedAgent()
+
+
+@pytest.fixture
+def local_puppet():
+    """An agent in process, for tests where the runtime cannot matter."""
+    puppet = Puppet()
+    yield puppet
+    puppet.close()
+
+
+@pytest.fixture
+def logged():
+    lines = []
+    sink = logger.add(lines.append, format="{message}")
+    yield lines
+    logger.remove(sink)
 
 
 @pytest.fixture

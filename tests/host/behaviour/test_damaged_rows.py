@@ -1,7 +1,6 @@
 """One row that cannot be read costs that row."""
 
 import pytest
-from loguru import logger
 
 from tests.models.store.specimen import load_dump
 from tests.models.store.sql import execute, is_postgres, query
@@ -28,14 +27,6 @@ def damage(store):
         execute(store, sql)
 
     return damage
-
-
-@pytest.fixture
-def logged():
-    lines = []
-    sink = logger.add(lines.append, format="{message}")
-    yield lines
-    logger.remove(sink)
 
 
 def faults(store):

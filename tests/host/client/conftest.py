@@ -1,15 +1,12 @@
 import pytest
 
-from tests.support.puppet import Puppet
 from turnkeeper import Client
 
 
 @pytest.fixture
-def puppet():
-    """An agent in process: where it runs cannot matter to a client."""
-    puppet = Puppet()
-    yield puppet
-    puppet.close()
+def puppet(local_puppet):
+    """Where the agent runs cannot matter to a client."""
+    return local_puppet
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import os
 import re
 
 import pytest
-from loguru import logger
 
 from tests.host.services.support import write
 from turnkeeper import (
@@ -114,14 +113,6 @@ def test_bad_instructions_or_memory_are_named_with_their_fault(tmp_path, name, t
     with pytest.raises(kind, match=named) as raised:
         launch_in(tmp_path)
     assert str(path) in str(raised.value)
-
-
-@pytest.fixture
-def logged():
-    lines = []
-    sink = logger.add(lines.append, format="{message}")
-    yield lines
-    logger.remove(sink)
 
 
 @pytest.mark.parametrize(

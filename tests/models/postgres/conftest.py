@@ -1,7 +1,6 @@
 import pytest
 
 from tests.support.postgres import Server, server_url
-from tests.support.puppet import Puppet
 from tests.support.waiting import PATIENCE
 from turnkeeper import Snapshot
 
@@ -17,14 +16,6 @@ def own_server():
     server_url()
     with Server() as server:
         yield server
-
-
-@pytest.fixture
-def local_puppet():
-    """An agent in process, for tests where the runtime cannot matter."""
-    puppet = Puppet()
-    yield puppet
-    puppet.close()
 
 
 class Watcher:
