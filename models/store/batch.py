@@ -6,9 +6,9 @@ from contextlib import nullcontext, suppress
 from typing import Any
 
 from turnkeeper.models.errors import StoreAway, StoreBusy, TurnkeeperError
-from turnkeeper.models.messages.operations import Change, Operation, Query
+from turnkeeper.models.messages.operations import Change, Load, Operation, Query
 from turnkeeper.models.store.connection import Connection, Contested
-from turnkeeper.models.store.reads import read
+from turnkeeper.models.store.reads import Loader, read
 from turnkeeper.models.store.writes import Outcome, commit
 
 
@@ -94,7 +94,8 @@ def _answer_all(connection: Connection, queries: list[Query[Any]]) -> list[Any]:
     try:
         # Only on a shared store can anyone write between two of a query's statements.
         with connection.batch(write=False) if connection.shared else nullcontext():
-            return [_answer(connection, query) for query in queries]
+            loader = Loader(connection, queries)
+            return [_answer(connection, loader, query) for query in queries]
     except Exception as error:
         refusal = connection.refusal(error)
     if isinstance(refusal, StoreBusy):  # a read waits for no row, so this is a whole table
@@ -102,8 +103,8 @@ def _answer_all(connection: Connection, queries: list[Query[Any]]) -> list[Any]:
     return [refusal] if len(queries) == 1 else [_answer_all(connection, [query])[0] for query in queries]
 
 
-def _answer(connection: Connection, query: Query[Any]) -> Any:
+def _answer(connection: Connection, loader: Loader, query: Query[Any]) -> Any:
     try:
-        return read(connection, query)
+        return loader.load(query) if isinstance(query, Load) else read(connection, query)
     except TurnkeeperError as error:
         return error.with_traceback(None)

@@ -31,7 +31,8 @@ class Codec(Generic[R]):
         self.table = TABLE_OF[row_type]
         self._fields = fields(row_type)[:-1]  # the last is `damage`
         self.columns = [getattr(self.table, field.name) for field in self._fields]
-        self.width = len(self.columns)
+        self._names = [field.name for field in self._fields]
+        self._object = msgspec.defstruct("Object", self._names, gc=False)
         self._json = [at for at, column in enumerate(self.columns) if isinstance(column, JsonText)]
         self._decoders = {at: _json_decoder(self._fields[at]) for at in self._json}
         self._decoders |= {at: bool for at, column in enumerate(self.columns) if isinstance(column, BooleanField)}
@@ -40,27 +41,38 @@ class Codec(Generic[R]):
         named = [(field.name, kind) for field, kind in zip(self._fields, self._types, strict=True)]
         self._record = msgspec.defstruct("Record", named, array_like=True, gc=False)
         self._rare = [at for at, column in enumerate(self.columns) if hasattr(column, "rare")]
-        self._rare_defaults = [self._fields[at].default for at in self._rare]
-        self._usual = itemgetter(*(at for at in range(self.width) if at not in self._rare))
+        self._rare_defaults = [_stored_default(self._fields[at], self.columns[at]) for at in self._rare]
+        self._usual = itemgetter(*(at for at in range(len(self.columns)) if at not in self._rare))
 
-    def flatten(self, rows: Sequence[R], primitive: bool = False) -> tuple[list[Any], bool]:
-        """The values of all `rows`, one row after another, and whether they are `narrow`: without the rare columns."""
-        *columns, damage = zip(*map(astuple, rows), strict=False)
+    def flatten(self, rows: Sequence[R]) -> tuple[list[Any], bool]:
+        """For SQLite: the values of one row after another, and whether they are narrow, without the rare columns."""
+        columns = self._columns(rows)
         as_default = sum(map(tuple.count, map(columns.__getitem__, self._rare), self._rare_defaults))
-        narrow = as_default == len(rows) * len(self._rare) and not any(damage)
+        narrow = as_default == len(rows) * len(self._rare)
+        values = chain.from_iterable(zip(*(self._usual(columns) if narrow else columns), strict=False))
+        # `sqlite3` looks for an adapter for each None and bool, which is five times slower. SQLite stores NaN as NULL.
+        return [nan if v is None else 0 if v is False else 1 if v is True else v for v in values], narrow
+
+    def as_json(self, rows: Sequence[R]) -> str:
+        """For PostgreSQL: an array of objects."""
+        return encode(list(map(self._object, *self._columns(rows, floats=str)))).decode()
+
+    def _columns(self, rows: Sequence[R], floats: type = float) -> list[tuple[Any, ...]]:
+        """A damaged column gets back what it held. That may be a NaN, which JSON can only say as text."""
+        *columns, damage = zip(*map(astuple, rows), strict=False)
         for at in self._json:
             columns[at] = _encoded(columns[at])
-        values = list(chain.from_iterable(zip(*(self._usual(columns) if narrow else columns), strict=False)))
-        if not narrow:
-            self._put_back(values, damage)
-        if primitive:
-            return [nan if v is None else 0 if v is False else 1 if v is True else v for v in values], narrow
-        return values, narrow
+        for number, of_row in enumerate(damage) if any(damage) else ():
+            for at, stored in ((self._names.index(each.column), each.stored) for each in of_row if each.stored):
+                value = msgspec.msgpack.decode(stored)
+                value = floats(value) if isinstance(value, float) else value
+                columns[at] = (*columns[at][:number], value, *columns[at][number + 1 :])
+        return columns
 
     def placeholders(self, mark: str, *, narrow: bool) -> str:
         """One row of a `VALUES` list. A narrow one spells out the defaults of the rare columns."""
-        cells = zip(self._fields, self.columns, strict=True)
-        return ", ".join(_literal(*cell) if narrow and hasattr(cell[1], "rare") else mark for cell in cells)
+        literals = dict(zip(self._rare, map(_literal, self._rare_defaults), strict=True)) if narrow else {}
+        return ", ".join(literals.get(at, mark) for at in range(len(self.columns)))
 
     def row(self, record: Sequence[Any]) -> R:
         values = list(record)
@@ -75,7 +87,7 @@ class Codec(Generic[R]):
 
     def column(self, name: str, stored: Any) -> Any:
         """One JSON column's value."""
-        at = [field.name for field in self._fields].index(name)
+        at = self._names.index(name)
         try:
             return self._decoders[at](stored)
         except _UNDECODABLE:
@@ -105,13 +117,6 @@ class Codec(Generic[R]):
             return None if field.required else field.default
         return "" if isinstance(column, TextField) else 0
 
-    def _put_back(self, values: list[Any], damage: Sequence[tuple[Damage, ...]]) -> None:
-        names = [field.name for field in self._fields]
-        for number, of_row in enumerate(damage):
-            for each in of_row:
-                if each.stored is not None:
-                    values[number * self.width + names.index(each.column)] = msgspec.msgpack.decode(each.stored)
-
 
 def _encoded(values: tuple[Any, ...]) -> tuple[str | None, ...]:
     """Often all hold the very same default, principal or settings."""
@@ -121,11 +126,12 @@ def _encoded(values: tuple[Any, ...]) -> tuple[str | None, ...]:
     return tuple([None if value is None else encode(value).decode() for value in values])
 
 
-def _literal(field: FieldInfo, column: Any) -> str:
-    if field.default is None:
-        return "NULL"
-    default = encode(field.default).decode() if isinstance(column, JsonText) else field.default
-    return f"'{default}'" if isinstance(default, str) else str(default).upper()
+def _stored_default(field: FieldInfo, column: Any) -> Any:
+    return _encoded((field.default,))[0] if isinstance(column, JsonText) else field.default
+
+
+def _literal(default: str | int | None) -> str:
+    return "NULL" if default is None else f"'{default}'" if isinstance(default, str) else str(int(default))
 
 
 def _stored_type(field: FieldInfo, column: Any) -> Any:

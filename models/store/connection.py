@@ -34,8 +34,8 @@ class Connection:
 
     shared: ClassVar[bool] = False
     """Whether other hosts write to the same database."""
-    primitive_params: ClassVar[bool] = False
-    """Whether to bind NULL as NaN and booleans as integers."""
+    takes_json: ClassVar[bool] = False
+    """Whether to write a table's rows as one JSON parameter."""
     begin_write: ClassVar[str] = "BEGIN"
     begin_read: ClassVar[str] = "BEGIN"
     _compiled: ClassVar[dict[object, str]] = {}

@@ -32,18 +32,32 @@ def read(connection: Connection, query: ops.Query[T]) -> T:
     return cast(T, _READERS[type(query)](connection, query))
 
 
-def load(connection: Connection, query: ops.Load) -> ops.Loaded:
-    session, known = one(connection, SessionRow, statements.session, query.session_id), query.known
-    if session is None:
-        return ops.Loaded(None, None if known and not known.commit_id else [])
-    loaded = ops.Loaded(session, None)
-    if session.owner is not None and connection.shared:
-        loaded.owner_alive = any(fetch(connection, statements.host, (id,)) for id in hosts_behind(session.owner))
-    if known is None or known.commit_id != session.commit_id:
-        loaded.rows = _live_rows(connection, session)
-        if known and (known.key == session.key or not known.commit_id):
-            loaded.past, loaded.whole = _past_rows(connection, session, known, loaded.rows)
-    return loaded
+class Loader:
+    """Answers the `Load`s of one batch. Most find their session as they know it, which one statement shows."""
+
+    def __init__(self, connection: Connection, queries: Iterable[ops.Query[Any]]) -> None:
+        ids = {query.session_id for query in queries if isinstance(query, ops.Load)}
+        self._connection = connection
+        self._sessions = {row.id: row for row in session_rows(connection, ids)}
+        self._hosts: dict[str, bool] = {}
+
+    def load(self, query: ops.Load) -> ops.Loaded:
+        connection, session, known = self._connection, self._sessions.get(query.session_id), query.known
+        if session is None:
+            return ops.Loaded(None, None if known and not known.commit_id else [])
+        loaded = ops.Loaded(session, None)
+        if session.owner is not None and connection.shared:
+            loaded.owner_alive = any(map(self._lives, hosts_behind(session.owner)))
+        if known is None or known.commit_id != session.commit_id:
+            loaded.rows = _live_rows(connection, session)
+            if known and (known.key == session.key or not known.commit_id):
+                loaded.past, loaded.whole = _past_rows(connection, session, known, loaded.rows)
+        return loaded
+
+    def _lives(self, host: str) -> bool:
+        if host not in self._hosts:
+            self._hosts[host] = bool(fetch(self._connection, statements.host, (host,)))
+        return self._hosts[host]
 
 
 def _live_rows(connection: Connection, session: SessionRow) -> list[Row]:
@@ -240,7 +254,7 @@ def _result(connection: Connection, turn: TurnRow) -> Result:
 
 
 _READERS: dict[type, Callable[[Connection, Any], object]] = {
-    ops.Load: load,
+    ops.Load: lambda connection, query: Loader(connection, [query]).load(query),
     ops.FindMessages: find_messages,
     ops.FindTurn: find_turn,
     ops.FindRequest: find_request,

@@ -28,7 +28,7 @@ def sessions_after(value: SQL, of_user: bool, recent: bool, finished_only: bool)
 
 
 def sessions_among(value: SQL, count: int) -> Any:
-    return Session.select().where(Session.id.in_([value] * count))
+    return Session.select().where(Session.id.in_(SQL(f"({', '.join([value.sql] * count)})")))
 
 
 def orphaned_sessions(value: SQL) -> Any:

@@ -111,7 +111,7 @@ def _fit(connection: Connection, session_id: str, places: range, room: int) -> t
 def entry_rows(
     connection: Connection, session_id: str, places: range
 ) -> Iterator[tuple[EntryRow, StoredMessage | None]]:
-    width = codec_for(EntryRow).width
+    width = len(codec_for(EntryRow).columns)
     records = fetch(connection, statements.entries_between, (session_id, *_ends(places))) if places else []
     for record in records[:: places.step]:
         row = decode(connection, EntryRow, record[:width])

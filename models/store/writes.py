@@ -97,16 +97,31 @@ def write_rows(connection: Connection, changes: Sequence[Change]) -> None:
 
 
 def _put_rows(connection: Connection, row_type: type, rows: Sequence[Any], *, replace: bool) -> None:
+    codec = codec_for(row_type)
     for start in range(0, len(rows), ROWS_PER_STATEMENT):
         some = rows[start : start + ROWS_PER_STATEMENT]
-        values, narrow = codec_for(row_type).flatten(some, connection.primitive_params)
-        connection.write(_insert, values, row_type, narrow, replace, rows=len(some))
+        if connection.takes_json:
+            connection.write(_insert_json, [codec.as_json(some)], row_type, replace)
+        else:
+            values, narrow = codec.flatten(some)
+            connection.write(_insert_values, values, row_type, replace, narrow, rows=len(some))
 
 
-def _insert(value: SQL, row_type: type, narrow: bool, replace: bool) -> Any:
+def _insert_values(value: SQL, row_type: type, replace: bool, narrow: bool) -> Any:
+    row = repeated(f"({codec_for(row_type).placeholders(value.sql, narrow=narrow)})")
+    return _insert(f"VALUES {row}", row_type, replace)
+
+
+def _insert_json(value: SQL, row_type: type, replace: bool) -> Any:
+    """PostgreSQL takes longer to parse and plan a list of values than to store it."""
     codec = codec_for(row_type)
-    row = repeated(f"({codec.placeholders(value.sql, narrow=narrow)})")
-    insert = codec.table.insert_from(SQL(f"VALUES {row}"), codec.columns)
+    names, table = ", ".join(f'"{column.name}"' for column in codec.columns), codec.table._meta.table_name
+    return _insert(f'SELECT {names} FROM json_populate_recordset(NULL::"{table}", {value.sql})', row_type, replace)
+
+
+def _insert(source: str, row_type: type, replace: bool) -> Any:
+    codec = codec_for(row_type)
+    insert = codec.table.insert_from(SQL(source), codec.columns)
     if not replace:
         return insert
     key = codec.table._meta.get_primary_keys()

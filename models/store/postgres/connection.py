@@ -44,7 +44,7 @@ class _Peewee(peewee.PostgresqlDatabase):
 class PostgresConnection(Connection):
     """Only a transaction knows the store's schema, so every statement runs in one."""
 
-    shared = True
+    shared = takes_json = True
 
     def __init__(self, address: Address, *, read_only: bool = False) -> None:
         self._address = address

@@ -28,8 +28,6 @@ _WRITER_PRAGMAS = (
 
 class SqliteConnection(Connection):
     begin_write = "BEGIN IMMEDIATE"
-    # `sqlite3` looks for an adapter for each None and bool, which is five times slower. SQLite stores NaN as NULL.
-    primitive_params = True
 
     def __init__(self, uri: str) -> None:
         database = peewee.SqliteDatabase(
