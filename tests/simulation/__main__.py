@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import multiprocessing
 import os
 import random
 import sys
@@ -24,7 +25,8 @@ def reports(seed, jobs):
                 ahead.append(pool.submit(simulate, name))
                 yield ahead.popleft().result()
         finally:
-            pool.shutdown(cancel_futures=True)
+            for worker in multiprocessing.active_children():  # or the worlds ahead would be run to their end
+                worker.terminate()
 
 
 @click.command()
