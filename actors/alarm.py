@@ -19,7 +19,7 @@ RING_AGAIN_AFTER = 3.0
 PAGE = SESSIONS_PER_ROUND // 2
 
 
-class Watch(Mail, frozen=True):
+class RingThrough(Mail, frozen=True):
     router: Ref[Call]
 
 
@@ -32,7 +32,7 @@ class WakeAt(Mail, frozen=True):
 class _Look(Mail, frozen=True): ...
 
 
-class AlarmActor(Actor[Watch | WakeAt | Answered | _Look]):
+class AlarmActor(Actor[RingThrough | WakeAt | Answered | _Look]):
     """It remembers only the earliest deadline. On a `shared` store others store them too, so it asks at every look."""
 
     def __init__(self, dispatcher: Dispatcher, batcher: Ref[Job], shared: bool, on_crash: OnCrash) -> None:
@@ -43,10 +43,10 @@ class AlarmActor(Actor[Watch | WakeAt | Answered | _Look]):
         self._timer = Timer()
         self._rung: dict[str, tuple[float, float]] = {}  # by session: for which deadline, and when
 
-    def on_receive(self, message: Watch | WakeAt | Answered | _Look) -> None:
+    def on_receive(self, message: RingThrough | WakeAt | Answered | _Look) -> None:
         now = self.dispatcher.now()
         match message:
-            case Watch(router):
+            case RingThrough(router):
                 self._router = router
             case WakeAt(at):
                 self._earliest = min(self._earliest, at)

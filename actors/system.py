@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from turnkeeper.actors.alarm import AlarmActor, Watch
+from turnkeeper.actors.alarm import AlarmActor, RingThrough
 from turnkeeper.actors.capacity import CapacityActor
 from turnkeeper.actors.cluster.actor import ClientCluster, Cluster, Join, SharedCluster
 from turnkeeper.actors.core.batcher import BatcherActor
@@ -76,7 +76,7 @@ class _RouterGroup:
             raise
         board.watch(self.ref, batcher, cluster.ref)
         if alarm:
-            alarm.tell(Watch(self.ref))
+            alarm.tell(RingThrough(self.ref))
 
     def memory(self) -> None:
         return None

@@ -31,6 +31,7 @@ from turnkeeper.supervision.dispatcher import Timer
 CHECKPOINT_AFTER = 1.5
 RETRY_STORE_AFTER = 0.25
 SHARE_SNAPSHOTS_FOR = 1.0
+_OVER = "this turn is over; return from the agent"
 
 
 class _RetryStalled(Mail, frozen=True): ...
@@ -118,13 +119,15 @@ class SessionActor(Actor[SessionMail]):
         self._checkpoint_timer.cancel()
         if self._suspended:
             self._suspended.close()
+        if (in_doubt := self._line.current) and in_doubt in self._owed_to_runs:
+            in_doubt.abandon(TurnStopped(_OVER))
         for call in list(self._owed_to_runs):
             self.on_dead_letter(call)
 
     def on_dead_letter(self, message: SessionMail) -> None:
         """A run ends with its session's actor. The router gives any other call to the next actor."""
         if isinstance(message, Call) and message.session_id is None:
-            message.answer(TurnStopped("this turn is over; return from the agent"))
+            message.answer(TurnStopped(_OVER))
 
     def on_crash(self, error: BaseException) -> None:
         cause = f"the actor of session {self.id!r} crashed ({describe(error)})"

@@ -17,6 +17,9 @@ from turnkeeper.web._sessions import PageSize
 from turnkeeper.web._streams import KEEP_ALIVE, EventStream, frame
 from turnkeeper.web._views import Views
 
+# A client may have read further pages. Each stream notes this many, which bounds its memory.
+NOTED_SESSIONS = 4 * PAGE
+
 
 class Selection(msgspec.Struct):
     shared: bool = False
@@ -58,14 +61,9 @@ class _List:
         page = await _page(self._visit, Paging(self._shared))
         self._shown.update(info.id for info in page)
         if len(page) == PAGE:
-            await self._note_older_pages()
+            older = await self._visit.site.host.sessions(self._visit.principal.id, "recent", None, NOTED_SESSIONS)
+            self._shown.update(info.id for info in older)
         return frame(Event("snapshot", "", self._views.of(page)))
-
-    async def _note_older_pages(self) -> None:
-        host, after = self._visit.site.host, None
-        while page := await host.sessions(self._visit.principal.id, "id", after, 10 * PAGE):
-            self._shown.update(info.id for info in page)
-            after = page[-1].id
 
     async def change(self, event: Event) -> bytes:
         if event.kind == "snapshot":

@@ -22,6 +22,8 @@ from turnkeeper.models.store.tables import TABLE_OF, JsonText
 
 R = TypeVar("R", bound=msgspec.Struct)
 
+# `sqlite3` looks for an adapter for each None and bool, which is five times slower. SQLite stores NaN as NULL.
+_PRIMITIVE = {None: nan, False: 0, True: 1}
 _UNDECODABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
 
 
@@ -43,15 +45,17 @@ class Codec(Generic[R]):
         self._rare = [at for at, column in enumerate(self.columns) if hasattr(column, "rare")]
         self._rare_defaults = [_stored_default(self._fields[at], self.columns[at]) for at in self._rare]
         self._usual = itemgetter(*(at for at in range(len(self.columns)) if at not in self._rare))
+        adapted = [at for at, column in enumerate(self.columns) if column.null or isinstance(column, BooleanField)]
+        self._adapted = {False: adapted, True: [at for at in adapted if at not in self._rare]}
 
     def flatten(self, rows: Sequence[R]) -> tuple[list[Any], bool]:
         """For SQLite: the values of one row after another, and whether they are narrow, without the rare columns."""
-        columns = self._columns(rows)
+        columns: list[Any] = self._columns(rows)
         as_default = sum(map(tuple.count, map(columns.__getitem__, self._rare), self._rare_defaults))
         narrow = as_default == len(rows) * len(self._rare)
-        values = chain.from_iterable(zip(*(self._usual(columns) if narrow else columns), strict=False))
-        # `sqlite3` looks for an adapter for each None and bool, which is five times slower. SQLite stores NaN as NULL.
-        return [nan if v is None else 0 if v is False else 1 if v is True else v for v in values], narrow
+        for at in self._adapted[narrow]:
+            columns[at] = map(_PRIMITIVE.get, columns[at], columns[at])
+        return list(chain.from_iterable(zip(*(self._usual(columns) if narrow else columns), strict=False))), narrow
 
     def as_json(self, rows: Sequence[R]) -> str:
         """For PostgreSQL: an array of objects."""

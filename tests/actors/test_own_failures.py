@@ -1,5 +1,6 @@
 """An exception on one of the host's own threads hangs no call, shows in `status()`, and is recovered from."""
 
+import asyncio
 import sys
 import threading
 
@@ -7,12 +8,14 @@ import pytest
 
 from tests.support.helpers import NO_RESTARTS, PATIENCE, QUICK_RESTARTS, background, reply, status, submit
 from tests.support.waiting import eventually
-from turnkeeper import HostClosed, Limits, Unavailable
+from turnkeeper import HostClosed, Limits, OutcomeUnknown, Unavailable
 from turnkeeper.actors.capacity import CapacityActor
 from turnkeeper.actors.cluster.actor import ClusterActor
 from turnkeeper.actors.core.batcher import BatcherActor
+from turnkeeper.actors.mail import Answered
 from turnkeeper.actors.router.actor import RouterActor
-from turnkeeper.supervision.actor import Crash
+from turnkeeper.actors.session.actor import SessionActor
+from turnkeeper.supervision.actor import Crash, Killed
 
 VICTIMS = [RouterActor, BatcherActor, ClusterActor, CapacityActor, "dispatcher"]
 
@@ -88,3 +91,24 @@ def test_closing_needs_no_new_thread(open_host, puppet, monkeypatch):
     with pytest.raises(HostClosed):
         host.sessions()
     assert status(open_host().session("chat"), a.id) == "interrupted"
+
+
+def test_a_call_of_a_turn_that_was_being_stored_as_its_session_died_is_in_doubt(spy, open_host):
+    def crash_at_the_answer(actor, message, deliver):
+        if isinstance(actor, SessionActor) and isinstance(message, Answered):
+            spy.intercept, message = None, Crash(Killed("before it knew"))
+        deliver(message)
+
+    errors = []
+
+    async def agent(turn):
+        await turn.take()
+        spy.intercept = crash_at_the_answer
+        recording = asyncio.create_task(turn.record("assistant", "stored"))
+        recording.add_done_callback(lambda done: errors.append(done.exception()))
+        await turn.stopped()
+
+    chat = open_host(agent).session("chat")
+    assert chat.wait(chat.submit("A").id, PATIENCE).turn.status == "interrupted"
+    assert isinstance(eventually(lambda: errors)[0], OutcomeUnknown)
+    assert chat.transcript()[-1].text == "stored"

@@ -126,13 +126,17 @@ async def send(chat: Chat, id: str, draft: Draft) -> str:
 
 
 async def send_again(chat: Chat, id: str, draft: Draft, unless: Callable[[Message], bool] = lambda _: False) -> str:
-    """A withdrawn message keeps its id for ever, so it goes anew under a derived one, `unless` this is a repeat."""
+    """For a message that the history lacks. An id stays taken for ever, so it goes anew under a derived one.
+
+    That is `unless` a withdrawn message shows this to be a repeat, or one that was not withdrawn says the same.
+    """
     free = id
     with suppress(NotFound):
-        while (found := await chat.call("message", id=free)).state == "cancelled":
-            if unless(found):
+        while True:
+            found = await chat.call("message", id=free)
+            if unless(found) if found.state == "cancelled" else same_content(found.draft, draft):
                 return free
-            free = f"{id}~{mark(free)}"
+            free = f"{id}~{mark(free) if found.state == 'cancelled' else mark(free, digest_of(draft))}"
     return await send(chat, free, draft)
 
 

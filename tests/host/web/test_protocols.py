@@ -84,6 +84,19 @@ def test_a_withdrawn_message_can_be_sent_anew_but_a_repeat_leaves_it_withdrawn(p
     assert texts(api) == [text, f"echo 1: {text}"]
 
 
+@pytest.mark.parametrize("text", ["B", "C"])
+def test_a_message_can_be_sent_anew_after_its_edit_was_withdrawn(protocol, api, text):
+    said(protocol.send(("m", "user", "A")))
+    api.post("/pause")
+    waiting = protocol.send(("m", "user", "B"), edit=True)
+    (queued,) = api.get("/snapshot").json()["queue"]
+    api.delete(f"/messages/{queued['id']}")
+    assert said(waiting) == ""
+    api.post("/resume")
+    assert [said(protocol.send(("m", "user", text), edit=True, run="1")) for _ in range(2)] == [f"echo 2: {text}"] * 2
+    assert texts(api) == [text, f"echo 2: {text}"]
+
+
 def test_a_send_waits_in_the_queue_and_a_closed_connection_stops_nothing(protocol, site, api, id):
     first = protocol.send(("A", "user", "slow"))
     site.agent.gates[id].reached()

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.integrations.browser.using import box, button, expect, row, say, shows_queue
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.integration
 
@@ -127,17 +128,40 @@ def test_what_is_sent_while_the_server_is_down_runs_when_it_is_back(page, puppet
     assert puppet.seen == ["A", "B"]
 
 
-def test_the_page_asks_before_it_is_left_with_a_message_that_the_browser_cannot_keep(page):
+def test_the_page_asks_before_it_is_left_with_a_message_in_doubt(page):
     asks = "!dispatchEvent(new Event('beforeunload', { cancelable: true }))"
+    assert not page.evaluate(asks)
     page.route("**/sessions/chat/messages", lambda route: route.abort())
     say(page, "A")
     doubts(page, "A")
-    assert not page.evaluate(asks)
-    page.locator("#files").set_input_files({"name": "a.bin", "mimeType": "application/zip", "buffer": bytes(5_000_000)})
-    expect(page.locator("#attached")).to_have_text("a.bin")
-    say(page, "B")
-    doubts(page, "A", "B")
     assert page.evaluate(asks)
+
+
+def test_a_send_in_doubt_does_not_bring_a_deleted_conversation_back(page, puppet, served):
+    puppet.autoplay()
+    say(page, "first")
+    expect(page.locator(".assistant")).to_have_text(["echo: first"])
+    page.route("**/sessions/chat/messages", lambda route: route.abort())
+    say(page, "pay")
+    doubts(page, "pay")
+    address = page.url
+    page.goto("about:blank")
+    page.unroute("**/sessions/chat/messages")
+    served.http.delete("sessions/chat").raise_for_status()
+    page.goto(address)
+    expect(page.locator("#notices")).to_contain_text("was deleted")
+    expect(box(page)).to_have_value("pay")
+    assert served.http.get("sessions").json() == []
+
+
+def test_a_send_in_doubt_arrives_though_its_conversation_is_no_longer_shown(page, puppet, served):
+    puppet.autoplay()
+    served.stop()
+    say(page, "A")
+    doubts(page, "A")
+    page.locator("#new").click()
+    served.start()
+    eventually(lambda: puppet.seen == ["A"])
 
 
 def test_a_refused_message_goes_back_to_the_message_box(page):

@@ -8,6 +8,7 @@ const COMPOSER_IN_USE = "Send or clear what is in the message box before you edi
 const DELIVERED = "That message was already delivered to the agent.";
 const IN_DOUBT = "Your message is kept here, and it will not run twice when it is sent again.";
 const MAY_STILL_RUN = "That message will not be sent again. If the server already has it, it may still run.";
+const DELETED = "This conversation was deleted, so your message was not sent again. It may have run before that.";
 const PAGE = 100;
 
 export const newId = () => crypto.randomUUID().replaceAll("-", "").slice(0, 16);
@@ -49,7 +50,7 @@ export class Chat {
     return this.live.subscribe((event) => {
       const { entries } = this.snapshot, { connection } = this.live.get();
       if (connection === "deleted") this.#outbox.clear();
-      else if (connection === "open" && !event && this.#outbox.waiting.length) this.#deliver();
+      else if (connection === "open" && !event && this.hasUnconfirmed) this.deliver();
       else if (event && event.kind !== "delta") this.#noteConfirmed();
       if (event?.kind === "snapshot" || !entries.length) this.#startOver();
       else if (event?.kind === "entry") {
@@ -114,9 +115,9 @@ export class Chat {
     ];
   }
 
-  /** Whether a message would be lost if the page were left now. */
-  get hasUnsaved() {
-    return !this.#outbox.isSaved;
+  /** Whether a message would be lost if the tab were closed now. */
+  get hasUnconfirmed() {
+    return this.#outbox.waiting.length > 0;
   }
 
   /** Whether no work forbids changing the past. */
@@ -142,7 +143,7 @@ export class Chat {
   }
 
   act(action, message) {
-    if (action === "sendAgain") return this.#deliver();
+    if (action === "sendAgain") return this.deliver();
     return this.call(async () => {
       const { id } = message, row = this.rows.find((each) => each.message.id === id);
       if (row && !row.allows[action]) return;
@@ -157,10 +158,10 @@ export class Chat {
   submit(whenBusy = "queue") {
     const { draft, replacing } = this;
     if (!draft.text.trim() && !draft.attachments.length) return;
-    this.#outbox.add({ id: newId(), draft, whenBusy, replacing });
+    this.#outbox.add({ id: newId(), draft, whenBusy, replacing, wasStored: this.snapshot.settings.user !== null });
     this.draft = NO_DRAFT;
     this.replacing = null;
-    this.#deliver();
+    this.deliver();
   }
 
   /** End the turn that is shown: after its step, or at once if it is stopping already. Untaken input comes back. */
@@ -211,17 +212,17 @@ export class Chat {
   }
 
   /** Send all that the server has not confirmed, in order. Each keeps its id, so none can run twice. */
-  #deliver() {
+  deliver() {
     const { waiting } = this.#outbox;
     return this.call(async () => {
-      for (const message of waiting) if (this.#outbox.has(message.id) && !(await this.#send(message))) return;
+      for (const { id } of waiting) if (this.#outbox.has(id) && !(await this.#send(this.#outbox.get(id)))) return;
     });
   }
 
   /** Returns whether the message has left the outbox: it is stored, or it is refused and back in the composer. */
-  async #send({ id, draft, whenBusy, replacing }) {
-    const error = await this.session.submit(draft, { id, when_busy: whenBusy, replacing: replacing?.id })
-      .then(() => null, (thrown) => thrown);
+  async #send(message) {
+    const { id, draft, replacing } = message;
+    const error = await this.#store(message).then(() => null, (thrown) => thrown);
     if (error && this.#outbox.has(id) && !isVerdict(error)) {
       this.#outbox.markOverdue();
       this.tell(`${error.message.replace(/\.?$/, ".")} ${IN_DOUBT}`);
@@ -236,6 +237,14 @@ export class Chat {
       await this.#entitle(draft).catch(() => {}); // the next message tries again
     }
     return true;
+  }
+
+  async #store({ id, draft, whenBusy, replacing, overdue, wasStored }) {
+    // A deletion takes the ids with it, so the server would not know a repeat.
+    if (overdue && wasStored && (await this.session.info()).created_at === null) {
+      throw Object.assign(new Error(DELETED), { status: 404, code: "not_found" });
+    }
+    await this.session.submit(draft, { id, when_busy: whenBusy, replacing: replacing?.id });
   }
 
   /** An event may confirm a message whose answer was lost. */

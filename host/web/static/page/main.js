@@ -17,10 +17,16 @@ const title = byId("title");
 const chats = new Map();
 /** @type {Chat} */
 let chat;
-let unfollow, stale = false;
+let unfollow, stale = false, connected = false;
 
 function changed() {
-  if (chat.live.get().connection === "deleted") return startNew(true);
+  const { connection } = chat.live.get(), wasConnected = connected;
+  if (connection === "deleted") return startNew(true);
+  connected = connection === "open";
+  // Only the conversation that is shown has a connection to learn from.
+  if (connected && !wasConnected) {
+    for (const other of chats.values()) if (other !== chat && other.hasUnconfirmed) other.deliver();
+  }
   showDraftText(chat);
   if (!stale) requestAnimationFrame(draw);
   stale = true;
@@ -105,7 +111,7 @@ byId("skip").onclick = focusComposer;
 byId("new").onclick = () => (openDrawer(false), startNew(false));
 byId("earlier").onclick = () => chat.call(chat.loadEarlier.bind(chat));
 addEventListener("hashchange", open);
-addEventListener("beforeunload", (event) => [...chats.values()].some((each) => each.hasUnsaved) && event.preventDefault());
+addEventListener("beforeunload", (event) => [...chats.values()].some((each) => each.hasUnconfirmed) && event.preventDefault());
 document.addEventListener("visibilitychange", follow);
 wireHeader();
 wireComposer(() => chat, { onSend: followEnd, onLeaveUpwards: focusQueue });

@@ -1,8 +1,6 @@
 // The messages of one conversation that the user has sent and the server has not confirmed. They outlast a reload.
 
 export class Outbox {
-  /** Whether a reload would find them all. */
-  isSaved = true;
   #key;
   #messages;
 
@@ -22,8 +20,12 @@ export class Outbox {
     return this.#messages.filter((each) => each.overdue);
   }
 
+  get(id) {
+    return this.#messages.find((each) => each.id === id);
+  }
+
   has(id) {
-    return this.#messages.some((each) => each.id === id);
+    return this.get(id) !== undefined;
   }
 
   add(message) {
@@ -47,9 +49,8 @@ export class Outbox {
 
   #keep(messages) {
     this.#messages = messages;
-    this.isSaved = this.#save(messages);
     // A browser stores only a few megabytes, which one file can pass.
-    if (!this.isSaved) this.#save(messages.filter((each) => !each.draft.attachments.length));
+    if (!this.#save(messages)) this.#save(messages.filter((each) => !each.draft.attachments.length));
   }
 
   #save(messages) {
