@@ -17,6 +17,7 @@ HEADLINE = {
     "throughput": _QUEUES,
     "slow-disk": _QUEUES,
     "latency": _QUEUES,
+    "profile": ("Host", "AsyncHost"),
     "adapter": ("pydantic-ai", "langgraph", "openai-agents"),
     "postgres": ("round-trips", "one-host", "three-hosts-same-sessions", "DBOS", "one-host-delayed", "DBOS-delayed"),
 }
