@@ -13,6 +13,7 @@ from benchmarks.runner import HEADLINE, RESULTS
 from benchmarks.suite import ROOT
 
 PAGES = (ROOT / "README.md", ROOT / "docs" / "speed.md")
+IN_README = ("step", "throughput", "slow-disk")
 BLOCK = re.compile(r"(<!-- measured: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -21,10 +22,10 @@ def table(head: Sequence[str], alignment: str, rows: Iterable[Sequence[str]]) ->
     return "\n".join([lines[0], alignment, *lines[1:]])
 
 
-def ratios(results: dict[str, Any]) -> str:
+def ratios(results: dict[str, Any], names: Iterable[str]) -> str:
     rows = [
         (each["label"], number(each["value"]), bound(each), "met" if each["verdict"] == "met" else "**missed**")
-        for each in measured_targets(results["benchmarks"][name] for name in HEADLINE)
+        for each in measured_targets(results["benchmarks"][name] for name in names)
     ]
     return table(("Measure", "Ratio", "Target", "Verdict"), "|---|--:|---|---|", rows)
 
@@ -46,9 +47,8 @@ def blocks(results: dict[str, Any]) -> dict[str, str]:
         if lacking := [case for case in cases if not found.get(case, {}).get("medians")]:
             raise click.ClickException(f"these results lack {name}/{lacking[0]}; run plain `make bench`")
     machine = table(("Setting", "Value"), "|---|---|", [(key, str(value)) for key, value in results["machine"].items()])
-    return {"ratios": ratios(results), "machine": machine} | {
-        name: figures(results["benchmarks"][name]) for name in HEADLINE
-    }
+    tables = {name: figures(results["benchmarks"][name]) for name in HEADLINE}
+    return tables | {"ratios": ratios(results, HEADLINE), "headline": ratios(results, IN_README), "machine": machine}
 
 
 @click.command()
