@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.puppet import ROOT, Puppet
+from tests.support.puppet import ROOT
 from tests.support.served import Served
 from tests.support.waiting import PATIENCE
 
@@ -13,10 +13,8 @@ HERE = Path(__file__).parent
 
 
 @pytest.fixture
-def puppet():
-    puppet = Puppet()
-    yield puppet
-    puppet.close()
+def puppet(local_puppet):
+    return local_puppet
 
 
 @pytest.fixture
