@@ -8,7 +8,7 @@ from typing import Any
 from turnkeeper.actors.mail import Burst, Call, Dismiss, Runtime
 from turnkeeper.actors.stopwatch import Stopwatch
 from turnkeeper.models import spans
-from turnkeeper.models.errors import TurnStopped, describe
+from turnkeeper.models.errors import describe, turn_over
 from turnkeeper.models.launch import Launch
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages import Command, Reply
@@ -42,7 +42,7 @@ class Run:
         self.signs_of_life += type(call) is not Offered  # which the runtime answers for a hung agent too
         if self.closed:
             if reply:
-                reply(TurnStopped("this turn is over; return from the agent"))
+                reply(turn_over())
         elif type(call) is Emit:
             burst = self._burst = self._burst or Burst(call.run, deque(), set())
             if burst.add(call):

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Raw
 
 from turnkeeper.models.checks import text_size
-from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, TurnStopped, Unavailable, describe
+from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, Unavailable, describe, turn_over
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages import Reply
 from turnkeeper.models.messages.protocol import (
@@ -193,7 +193,7 @@ class SidecarConnection(ChildConnection):
         call = check_turn_call(decode(params, kind), self._limits)
         run = self._runs.get(call.run)
         if run is None:
-            raise TurnStopped("this turn is over; return from the agent")
+            raise turn_over()
         if isinstance(call, History | HistorySince):
             if len(run.reads) >= self._limits.pending_calls:
                 raise Unavailable("too many history calls wait in this turn; slow down, or see Limits.pending_calls")

@@ -189,3 +189,7 @@ def storable(text: str, limit: int = 4000) -> str:
     if len(text) > limit:
         text = f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+
+
+def turn_over() -> TurnStopped:
+    return TurnStopped("this turn is over; return from the agent")

@@ -10,7 +10,7 @@ from turnkeeper.actors.router.health import CloseStage, Health
 from turnkeeper.actors.session.actor import SessionActor, SessionMail
 from turnkeeper.actors.session.wiring import Wiring
 from turnkeeper.actors.status import StatusBoard
-from turnkeeper.models.errors import HostClosed, TurnkeeperError, TurnStopped, Unavailable
+from turnkeeper.models.errors import HostClosed, TurnkeeperError, Unavailable, turn_over
 from turnkeeper.models.limits import RestartPolicy
 from turnkeeper.models.messages.commands import CallerCommand, Refresh, Submit, Tick
 from turnkeeper.models.messages.operations import Barrier, Query
@@ -120,7 +120,7 @@ class RouterActor(Actor[RouterMail]):
 
     def on_dead_letter(self, message: RouterMail) -> None:
         if isinstance(message, Call):
-            over = TurnStopped("this turn is over; return from the agent")
+            over = turn_over()
             message.answer(over if isinstance(message.command, TurnCall) else self._farewell())
         elif isinstance(message, Drain):
             message.done()

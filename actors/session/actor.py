@@ -11,13 +11,21 @@ from turnkeeper.actors.mail import Answered, Burst, Call, Conditions, Job
 from turnkeeper.actors.session.effects import Effects
 from turnkeeper.actors.session.line import Line
 from turnkeeper.actors.session.new_entries import NewEntries
+from turnkeeper.actors.session.streaming import Streaming
 from turnkeeper.actors.session.subscribers import Subscribers
 from turnkeeper.actors.session.waiters import Waiters
 from turnkeeper.actors.session.wiring import Wiring
-from turnkeeper.models.errors import HostPresent, StoreError, TurnkeeperError, TurnStopped, Unavailable, describe
+from turnkeeper.models.errors import (
+    HostPresent,
+    StoreError,
+    TurnkeeperError,
+    Unavailable,
+    describe,
+    turn_over,
+)
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.messages import T
-from turnkeeper.models.messages.commands import Checkpoint, Erase, Refresh, StopTurn, Tick, Wait, Watch
+from turnkeeper.models.messages.commands import Erase, Refresh, StopTurn, Tick, Wait, Watch
 from turnkeeper.models.messages.notices import Streamed
 from turnkeeper.models.messages.operations import Load, Operation, Query, ReadHistorySince
 from turnkeeper.models.messages.protocol import HistorySince
@@ -28,10 +36,8 @@ from turnkeeper.models.rules.permissions import has_role
 from turnkeeper.supervision.actor import Actor, Crash, Killed, Mail, Ref
 from turnkeeper.supervision.dispatcher import Timer
 
-CHECKPOINT_AFTER = 1.5
 RETRY_STORE_AFTER = 0.25
 SHARE_SNAPSHOTS_FOR = 1.0
-_OVER = "this turn is over; return from the agent"
 
 
 class _RetryStalled(Mail, frozen=True): ...
@@ -76,8 +82,8 @@ class SessionActor(Actor[SessionMail]):
         self._waiters = Waiters()
         self._subscribers = Subscribers(wiring.board.feed)
         self._stream = wiring.cluster.reply_stream()
-        self._unread: Burst | None = None
-        self._checkpoint_timer = self._snapshot_timer = Timer()
+        self._streaming = Streaming(self, self._stream, self._subscribers, relayed=wiring.cluster.shared)
+        self._snapshot_timer = Timer()
         self._effects = Effects(id, self, wiring, conditions, self._line, self._waiters)
         self._delivery = self._effects.delivery
         wiring.cluster.follow(id, self.ref, "")
@@ -116,18 +122,18 @@ class SessionActor(Actor[SessionMail]):
 
     def on_stop(self) -> None:
         self._effects.stop(in_mid_step=self._suspended is not None)
-        self._checkpoint_timer.cancel()
+        self._streaming.stop()
         if self._suspended:
             self._suspended.close()
         if (in_doubt := self._line.current) and in_doubt in self._owed_to_runs:
-            in_doubt.abandon(TurnStopped(_OVER))
+            in_doubt.abandon(turn_over())
         for call in list(self._owed_to_runs):
             self.on_dead_letter(call)
 
     def on_dead_letter(self, message: SessionMail) -> None:
         """A run ends with its session's actor. The router gives any other call to the next actor."""
         if isinstance(message, Call) and message.session_id is None:
-            message.answer(TurnStopped(_OVER))
+            message.answer(turn_over())
 
     def on_crash(self, error: BaseException) -> None:
         cause = f"the actor of session {self.id!r} crashed ({describe(error)})"
@@ -161,7 +167,7 @@ class SessionActor(Actor[SessionMail]):
         if call.reply and call.session_id is None:
             self._owed_to_runs[call], call.on_done = None, self._owed_to_runs.pop
         if type(command) is Burst and not line.has_a_record():
-            self._stream_out(command)
+            self._streaming.take(self._state, command)
         elif type(command) is HistorySince:
             self._read_history(call, command)
         elif type(command) is Wait and (reply := self._known_wait(command)):
@@ -200,25 +206,6 @@ class SessionActor(Actor[SessionMail]):
             call.cancelled_agent = True
             self._delivery.tell(AbortRun(turn.run))
 
-    def _stream_out(self, burst: Burst) -> None:
-        """While nobody could see its pieces, a burst is left to fill, which spares a message for each."""
-        if self._unread is not burst:
-            self._read_burst()
-        if not (self._state and self._state.running(burst.run)):
-            burst.empty()
-            return
-        self._unread = burst
-        if self._subscribers.ever_present or self._wiring.cluster.shared:
-            self._read_burst()
-        if not self._checkpoint_timer.task:
-            self._checkpoint_timer = self.later(CHECKPOINT_AFTER, Call(self.id, Checkpoint()))
-
-    def _read_burst(self) -> None:
-        burst, self._unread = self._unread, None
-        if burst and (pieces := burst.empty()) and self._state and self._state.running(burst.run):
-            self._stream.add(self._state, pieces)
-            self._subscribers.show_pieces(pieces)
-
     def _work(self, answer: object = None) -> None:
         """Resume the step that waits for `answer`, if any. Then take calls from the line until one has to wait."""
         while self._suspended or self._begin_next():
@@ -234,7 +221,7 @@ class SessionActor(Actor[SessionMail]):
             self._line.waiting.appendleft(Call(self.id, Erase()))  # all else waits until the last slice is gone
         while call := self._line.next():
             if type(call.command) is Burst:
-                self._stream_out(call.command)
+                self._streaming.take(self._state, call.command)
             elif self._env.client and self._line.stalled and getattr(call.command, "needs", "viewer") != "viewer":
                 # It would be refused by what the client has not been able to undo, such as its own half of a fill.
                 call.answer(type(self._stalled_by)(str(self._stalled_by)))
@@ -290,8 +277,7 @@ class SessionActor(Actor[SessionMail]):
 
     def _decide(self, call: Call, recalled: dict[Query[Any], Any], *, full: bool = False) -> Decision:
         assert self._state
-        if self._unread:
-            self._read_burst()
+        self._streaming.read(self._state)
         env = self._env
         blocked: Blocked | None = "capacity" if full else None
         if self._effects.conditions.runtime is None or env.closing:
@@ -368,9 +354,7 @@ class SessionActor(Actor[SessionMail]):
         before, state, change = decision.before, decision.state, decision.change
         self._state = state
         if change:
-            self._stream.consume(used, decision.taken_parts, state)
-            if self._checkpoint_timer.task and not (self._stream.tail or self._unread):
-                self._checkpoint_timer.cancel()
+            self._streaming.stored(decision, used)
             if not state.session.continues(before.session):
                 self._forget_the_past(before, state)
             self._subscribers.show(before, state, change.rows)
@@ -398,5 +382,5 @@ class SessionActor(Actor[SessionMail]):
             self._subscribers.keep_entries(await self._ask_store(query))
         if not self._snapshot_timer.task:
             self._snapshot_timer = self.later(SHARE_SNAPSHOTS_FOR, _ForgetSnapshot())
-        self._read_burst()
+        self._streaming.read(state)
         call.answer(self._subscribers.view(state, self._stream.tail, watch.after))

@@ -1,7 +1,7 @@
 """The calls that wait for a message's result, or for the answer to a request."""
 
 from turnkeeper.actors.mail import Call
-from turnkeeper.models.errors import NotFound, TurnStopped
+from turnkeeper.models.errors import NotFound, TurnStopped, turn_over
 from turnkeeper.models.messages.operations import Loaded
 from turnkeeper.models.records import Answer, Approval, Result
 from turnkeeper.models.rows import RequestRow, Row, SessionRow
@@ -82,7 +82,7 @@ class Waiters:
         for id in [id for id in self._on_message if after.live(id) is None]:
             _answer(self._on_message, id, None)  # the caller reads its result from the store
         for id in [id for id in self._on_request if id not in after.requests]:
-            _answer(self._on_request, id, TurnStopped("this turn is over; return from the agent"))
+            _answer(self._on_request, id, turn_over())
 
     def fail_if_stalled(self, state: State, env: Environment) -> None:
         if self._on_message and stalled(state.session, env):

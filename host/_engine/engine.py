@@ -98,7 +98,7 @@ class Engine:
         return HostStatus(status.children, (*status.problems, *filter(None, more)))
 
     def check_open(self, *, to_write: bool = False) -> None:
-        if os.getpid() != self._pid:
+        if self.inherited:
             raise Unsupported("this host was inherited through fork; open a new one in the child process")
         if self.phase != "open":
             raise HostClosed(

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from turnkeeper.actors.delivery import Run
 from turnkeeper.actors.mail import Call
-from turnkeeper.models.errors import Forbidden, NotFound, TurnStopped
+from turnkeeper.models.errors import Forbidden, NotFound, turn_over
 from turnkeeper.models.messages import Command, Reply
 from turnkeeper.models.messages.protocol import (
     Append,
@@ -101,7 +101,7 @@ class ServedRun(Run):
 
     def check_going(self) -> None:
         if self.cancelled:
-            raise TurnStopped("this turn is over; return from the agent")
+            raise turn_over()
 
     def credential(self, provider: str) -> str:
         self.check_going()

@@ -15,7 +15,7 @@ from turnkeeper._services.tools import ToolCalls, tools_by_name
 from turnkeeper._waiting import LoopCaller
 from turnkeeper.actors.mail import Call
 from turnkeeper.models.checks import check_timing
-from turnkeeper.models.errors import Forbidden, InvalidArgument, TurnStopped, Unavailable
+from turnkeeper.models.errors import Forbidden, InvalidArgument, Unavailable, turn_over
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.log import log_failure
 from turnkeeper.models.messages import Reply, commands
@@ -33,8 +33,6 @@ from turnkeeper.supervision.actor import Ref
 
 AllowFollowUp = Callable[[str, str], bool]
 """Whether the agent of the first session may queue a message in the second."""
-
-_OVER = "this turn is over; return from the agent"
 
 
 @dataclass(frozen=True)
@@ -103,7 +101,7 @@ class Services:
     def _begin_call(self, work: tuple[ServedRun, TurnCall[Any], Reply]) -> None:
         run, call, reply = work
         if run.closed:
-            reply(TurnStopped(_OVER))
+            reply(turn_over())
             return
         waiting = run.work if isinstance(call, CallTool) else run.other_calls
         if len(waiting) < self._limits.pending_calls:
@@ -179,4 +177,4 @@ def _cancel_all(tasks: "set[asyncio.Task[object]]") -> None:
 
 
 def _pass_on(reply: Reply, task: "asyncio.Task[object]") -> None:
-    reply(TurnStopped(_OVER) if task.cancelled() else task.exception() or task.result())
+    reply(turn_over() if task.cancelled() else task.exception() or task.result())

@@ -7,7 +7,7 @@ from typing import Any, Literal, cast
 import msgspec
 from msgspec.structs import replace
 
-from turnkeeper.models.errors import TurnStopped
+from turnkeeper.models.errors import TurnStopped, turn_over
 from turnkeeper.models.hosts import Profile, hosts_behind, is_unclaimed, left_for
 from turnkeeper.models.json_values import same_json
 from turnkeeper.models.limits import Limits
@@ -144,7 +144,7 @@ class Decision:
         """The turn that an agent's call is for."""
         turn = self.state.running(run)
         if turn is None:
-            raise TurnStopped("this turn is over; return from the agent")
+            raise turn_over()
         if turn.ending and not stopping_too:
             raise TurnStopped(f"this turn was {turn.ending}; return from the agent")
         return turn

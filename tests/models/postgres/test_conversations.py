@@ -5,7 +5,7 @@ import pytest
 from tests.support.helpers import PATIENCE, conflict, converse, dialogue, texts
 from tests.support.waiting import eventually
 from turnkeeper import Inspector, Part, Usage
-from turnkeeper.actors.session import actor
+from turnkeeper.actors.session import streaming
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def hosts(open_host, local_puppet):
 @pytest.fixture
 def no_checkpoints(monkeypatch):
     """So that only the relay can bring a piece."""
-    monkeypatch.setattr(actor, "CHECKPOINT_AFTER", 3600)
+    monkeypatch.setattr(streaming, "CHECKPOINT_AFTER", 3600)
 
 
 def test_parts_are_relayed_and_closed(hosts, local_puppet, watch, no_checkpoints):
