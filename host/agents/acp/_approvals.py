@@ -54,7 +54,15 @@ class Approvals:
             _resolve(answer, None)
 
     async def _ask(self, report: schema.ToolCallUpdate, options: list[schema.PermissionOption], answer: Answer) -> None:
-        turn, call = self._turn, await self._recorder.note(report)
+        call = await self._recorder.note(report)
+        if planning(self._turn) and call.plan == "":
+            # Claude's request can overtake the report of its plan, which it drops once it is cancelled.
+            self._steps.when(call.await_input(), lambda _: self._decide(call, options, answer))
+        else:
+            await self._decide(call, options, answer)
+
+    async def _decide(self, call: ToolCall, options: list[schema.PermissionOption], answer: Answer) -> None:
+        turn = self._turn
         await self._recorder.record_call(call)
         offered = {option.kind: option.option_id for option in reversed(options)}
 

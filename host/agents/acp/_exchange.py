@@ -9,6 +9,7 @@ from acp import schema
 
 from turnkeeper.agents.acp import _prompts as prompts
 from turnkeeper.agents.acp import _usage as usage
+from turnkeeper.agents.acp import bounds
 from turnkeeper.agents.acp._approvals import Answer, Approvals
 from turnkeeper.agents.acp._prompts import Block, Prompter
 from turnkeeper.agents.acp._recorder import Recorder
@@ -19,8 +20,6 @@ from turnkeeper.agents.acp._tools import ToolCall, block_text
 from turnkeeper.models.errors import TurnStopped, Unavailable
 from turnkeeper.runtime.turn import Turn
 
-# A call is announced before its input is known. It is recorded when it starts, or after this long.
-INPUT_WAIT = 1.0
 _NOT_CONSUMED = (-32600, -32601, -32602)  # JSON-RPC's invalid request, unknown method and invalid parameters
 _GAVE_UP = {"max_turn_requests": "reached its limit of model requests", "cancelled": "cancelled the prompt by itself"}
 
@@ -86,7 +85,7 @@ class Exchange:
         elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
             call = await self._recorder.note(update)
             if not call.recorded:
-                self._steps.after(INPUT_WAIT, partial(self._recorder.record_call, call))
+                self._steps.after(bounds.INPUT_WAIT, partial(self._recorder.record_call, call))
         elif isinstance(update, schema.UsageUpdate):
             self._recorder.note_cost(usage.dollars(update.model_dump()))
         # Codex flags a failure here, tells its cause as if it were the reply, and ends the prompt as usual.

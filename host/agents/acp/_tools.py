@@ -1,14 +1,17 @@
 """An ACP tool call as a transcript shows it, and as an approver is asked about it."""
 
+import asyncio
 import hashlib
 import json
 import os
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from acp import schema
 
+from turnkeeper.agents.acp import bounds
 from turnkeeper.agents.acp._rpc import dig
 from turnkeeper.models.checks import MAX_ID_LENGTH
 from turnkeeper.models.errors import storable
@@ -39,12 +42,15 @@ class ToolCall:
         """Content that describes the call. ACP puts that in the same field as the output."""
         self._content = ""
         self._printed = ""
+        self._has_input = asyncio.Event()
 
     def update(self, report: ToolReport) -> str:
         """Take a report in, and return the output that is new in it."""
         fields = report.model_dump(exclude_none=True)
         # Claude asks about a plan with an empty input, having reported the real one before.
         self._fields |= {name: value for name, value in fields.items() if value != {} or name not in self._fields}
+        if self.input:
+            self._has_input.set()
         news = "".join(str(dig(report.field_meta, key, "data") or "") for key in _OUTPUT_PIECES)
         self._printed = storable(self._printed + news, OUTPUT_CHARACTERS) if news else self._printed
         if "content" not in fields:
@@ -55,6 +61,10 @@ class ToolCall:
             return news
         before, self._content = self._content, "\n".join(filter(None, map(_shown, fields["content"])))
         return news + (self._content.removeprefix(before) if self._content.startswith(before) else f"\n{self._content}")
+
+    async def await_input(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._has_input.wait(), bounds.INPUT_WAIT)
 
     @property
     def status(self) -> str:

@@ -7,3 +7,5 @@ LINE_BYTES = 64 * MIB
 
 OPEN_SESSIONS = 16
 """Past this many, idle sessions are closed, since some agents keep a process for each."""
+INPUT_WAIT = 1.0
+"""Seconds that a call's input is waited for. A call is announced without it, and one that has none looks the same."""

@@ -107,6 +107,14 @@ class Run:
         answer = await self.connection.request("session/request_permission", params)
         log("answer", call=id, chosen=answer["outcome"].get("optionId"))
 
+    async def ask_ahead(self, id, fields, late):
+        """The request overtakes a report of its call, which a cancel drops."""
+        asking = asyncio.create_task(self.ask(id, fields))
+        await asyncio.wait([asking], timeout=0.2)
+        if not self.cancelled:
+            await self.update({"sessionUpdate": "tool_call_update", "toolCallId": id, **late})
+        await asking
+
     async def wait(self, name):
         await gate(name, unless=lambda: self.cancelled)
 

@@ -3,6 +3,7 @@ import pytest
 from tests.host.agents.acp.driver import open_request, run, script
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Unavailable
+from turnkeeper.agents.acp import bounds
 
 
 def modes(*ids, **described):
@@ -85,7 +86,8 @@ def test_plan_mode_may_be_an_option_beside_the_mode(acp, chat):
     assert chosen == [("plan", "read-only"), ("default", "read-only")]
 
 
-def test_a_plan_that_comes_in_a_request_to_leave_plan_mode_is_proposed(acp, open_host):
+def test_a_plan_that_comes_in_a_request_to_leave_plan_mode_is_proposed(acp, open_host, monkeypatch):
+    monkeypatch.setattr(bounds, "INPUT_WAIT", PATIENCE)
     host, leave = open_host(acp.agent("choices")), {"kind": "switch_mode"}
     content = [{"type": "content", "content": {"type": "text", "text": "1. Build"}}]
     for number, steps in enumerate(
@@ -93,6 +95,7 @@ def test_a_plan_that_comes_in_a_request_to_leave_plan_mode_is_proposed(acp, open
             [["ask", "exit", leave | {"rawInput": {"plan": "1. Build"}}]],
             [["ask", "exit", leave | {"content": content}]],
             [["tool", "exit", leave | {"rawInput": {"plan": "1. Build"}}], ["ask", "exit", {"rawInput": {}}]],
+            [["ask_ahead", "exit", leave | {"rawInput": {}}, {"rawInput": {"plan": "1. Build"}}]],
         ]
     ):
         chat = host.session(f"chat-{number}")
