@@ -8,6 +8,9 @@ from turnkeeper.models.rules import State
 
 
 class ReplyStream:
+    watched_elsewhere = False
+    """Whether subscribers of other hosts may be watching."""
+
     def __init__(self) -> None:
         self.tail: list[Emit] = []
 

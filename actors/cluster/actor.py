@@ -9,6 +9,7 @@ from itertools import count
 from typing import Any
 
 from turnkeeper.actors.cluster.changes import Changes
+from turnkeeper.actors.cluster.freshness import Freshness, SharedFreshness
 from turnkeeper.actors.cluster.relay import SharedReplyStream
 from turnkeeper.actors.mail import Answered, Call, ChildChanged, Conditions, Job, Standing
 from turnkeeper.actors.reply_stream import ReplyStream
@@ -67,8 +68,6 @@ ClusterMail = ChildChanged | Answered | Streamed | _Recover | _Follow | _Leased 
 class Cluster:
     """What a session asks about other hosts. This one is for a host that has its store to itself."""
 
-    shared = False
-    """Whether a state in memory may be out of date. If so, only a commit or a read confirms an answer."""
     ref: Ref[ClusterMail]
     _epoch_prefix = ""
 
@@ -82,7 +81,7 @@ class Cluster:
         self.ref = ClusterActor.start(
             self._dispatcher, epoch, router, batcher, self._presence, self._board, self._limits, on_crash
         )
-        router.tell(Standing(epoch, leased=not self.shared))
+        router.tell(Standing(epoch, leased=self._presence is None))
         if self._presence:
             self._presence.start(epoch)
 
@@ -98,6 +97,9 @@ class Cluster:
 
     def reply_stream(self) -> ReplyStream:
         return ReplyStream()
+
+    def freshness(self) -> Freshness:
+        return Freshness()
 
     def follow(self, session_id: str, session: Ref[Streamed], commit_id: str) -> None:
         """For as long as `session` lives, have it refreshed whenever another host commits after `commit_id`."""
@@ -140,10 +142,11 @@ class Cluster:
 
 
 class SharedCluster(Cluster):
-    shared = True
-
     def reply_stream(self) -> ReplyStream:
         return SharedReplyStream(self.ref)
+
+    def freshness(self) -> Freshness:
+        return SharedFreshness()
 
     def follow(self, session_id: str, session: Ref[Streamed], commit_id: str) -> None:
         self.ref.tell(_Follow(session_id, session, commit_id))

@@ -27,6 +27,8 @@ class SharedReplyStream(ReplyStream):
     and is dropped if an entry has closed that part since it was emitted.
     """
 
+    watched_elsewhere = True
+
     def __init__(self, cluster: Ref[Streamed]) -> None:
         super().__init__()
         self._cluster = cluster

@@ -58,8 +58,6 @@ def _starts_a_run(decision: Decision) -> bool:
 class SessionActor(Actor[SessionMail]):
     """Takes one call at a time through `_step`. Later calls wait in line while that step waits for the store."""
 
-    _stalled_by: StoreError
-
     def __init__(
         self,
         id: str,
@@ -73,16 +71,15 @@ class SessionActor(Actor[SessionMail]):
         self._router = router
         self._env = conditions.env
         self._state: State | None = None
-        self._stale = True  # the session must be read before the next decision
-        self._read_for: Call | None = None  # the last call that arrived before a read
+        self._freshness = wiring.cluster.freshness()
         self._suspended: Coroutine[None, Any, None] | None = None
-        self._line = Line(self._env.limits.pending_calls)
+        self._line = Line(self._env.limits.pending_calls, client=self._env.client)
         self._owed_to_runs: dict[Call, None] = {}  # their calls do not pass the router, which keeps all others
         self._new_entries = NewEntries()
         self._waiters = Waiters()
         self._subscribers = Subscribers(wiring.board.feed)
         self._stream = wiring.cluster.reply_stream()
-        self._streaming = Streaming(self, self._stream, self._subscribers, relayed=wiring.cluster.shared)
+        self._streaming = Streaming(self, self._stream, self._subscribers)
         self._snapshot_timer = Timer()
         self._effects = Effects(id, self, wiring, conditions, self._line, self._waiters)
         self._delivery = self._effects.delivery
@@ -144,7 +141,7 @@ class SessionActor(Actor[SessionMail]):
         """Whether it has calls to finish, or a turn that runs on this host."""
         session = self._state and self._state.session
         running = session and session.running and session.owner == self._env.epoch
-        return bool(running or self._line.current or (self._line.stalled and not self._env.client))
+        return bool(running) or self._line.busy
 
     def _is_idle(self) -> bool:
         if self._state and (session := self._state.session).owner == self._env.epoch:
@@ -184,11 +181,11 @@ class SessionActor(Actor[SessionMail]):
     def _known_wait(self, wait: Wait) -> Result | Pending | None:
         """Most waits change nothing and need no decision: the result is at hand, or the message's turn will come."""
         state = self._state
-        if state is None or self._stale or self._env.failure or state.orphaned or state.damaged:
+        if state is None or self._freshness.stale or self._env.failure or state.orphaned or state.damaged:
             return None
         if state.live(wait.id):
             return None if state.session.hold or state.session.restart_held else Pending("message", wait.id)
-        return None if self._wiring.cluster.shared else self._waiters.recent(wait.id)
+        return self._waiters.recent(wait.id) if self._freshness.hears_every_change else None
 
     def _read_history(self, call: Call, command: HistorySince) -> None:
         """A read waits for no write: it gives what is stored now."""
@@ -199,7 +196,7 @@ class SessionActor(Actor[SessionMail]):
 
     def _abort_at_once(self, call: Call, command: StopTurn) -> None:
         """The agent is cancelled without waiting for the store, which may be slow or away."""
-        turn = self._state.running() if self._state and not self._env.client else None
+        turn = self._effects.own_turn(self._state) if self._state else None
         if self._state and command.guard and not command.guard.admits(self._state.session):
             return
         if turn and command.turn_id in (None, turn.id) and has_role(command.principal, command.needs):
@@ -222,9 +219,6 @@ class SessionActor(Actor[SessionMail]):
         while call := self._line.next():
             if type(call.command) is Burst:
                 self._streaming.take(self._state, call.command)
-            elif self._env.client and self._line.stalled and getattr(call.command, "needs", "viewer") != "viewer":
-                # It would be refused by what the client has not been able to undo, such as its own half of a fill.
-                call.answer(type(self._stalled_by)(str(self._stalled_by)))
             else:
                 self._line.current, self._suspended = call, self._step(call)
                 return True
@@ -234,35 +228,34 @@ class SessionActor(Actor[SessionMail]):
 
     async def _step(self, call: Call) -> None:
         """Decide, commit, apply. Whenever the store turns out to be ahead, read it and decide again."""
-        shared, capacity = self._wiring.cluster.shared, self._wiring.capacity
+        freshness, capacity = self._freshness, self._wiring.capacity
         recalled: dict[Query[Any], Any] = {}
-        self._stale |= type(call.command) is Refresh and call is not self._read_for
+        if type(call.command) is Refresh:
+            freshness.refresh_for(call)
         try:
             while not call.done:
-                if self._stale and await self._reload(call):
+                if freshness.stale and await self._reload(call):
                     return
-                # A commit proves that the state was current. On a shared store, an answer without one needs a read.
-                doubtful = shared and call.reply is not None and call is not self._read_for
                 try:
                     decision = self._decide(call, recalled)
                     if capacity and _starts_a_run(decision) and not await self._ask_for_slot(decision.state):
                         decision = self._decide(call, recalled, full=True)
                 except Missing as missing:
                     recalled[missing.query] = await self._ask_store(missing.query)
-                    self._stale = shared  # what was recalled may be newer than the state
+                    freshness.note_recall()
                     continue
                 except TurnkeeperError as error:
-                    self._stale = doubtful
-                    if not doubtful:
+                    freshness.note_no_commit(call)
+                    if not freshness.stale:
                         call.answer(error.with_traceback(None))
                         return
                     continue
                 state, used = decision.state, len(self._stream.tail)
                 if decision.change:
-                    self._stale = not await self._ask_store(decision.change, call)
-                else:
-                    self._stale = doubtful and type(decision.reply) is not Pending
-                if not self._stale:
+                    freshness.stale = not await self._ask_store(decision.change, call)
+                elif type(decision.reply) is not Pending:
+                    freshness.note_no_commit(call)
+                if not freshness.stale:
                     self._apply(decision, used)
                     if type(call.command) is Watch:
                         await self._show(call, call.command, state)
@@ -309,7 +302,8 @@ class SessionActor(Actor[SessionMail]):
         state = before if before and loaded.rows is None else State.of(loaded, SessionRow(self.id, new_id()))
         conditions = self._effects.conditions
         state.orphaned = self._wiring.cluster.orphaned(before, state, loaded, conditions, self.dispatcher.now())
-        self._state, self._stale, self._read_for = state, False, call
+        self._state = state
+        self._freshness.note_read(call)
         if type(call.command) is Refresh and (before is None or state is before):
             self._subscribers.announce_unless_known(state.session)
         if state is not before:
@@ -344,8 +338,7 @@ class SessionActor(Actor[SessionMail]):
         if call.expires:
             call.abandon(error.with_traceback(None))
         else:
-            self._line.stalled.append(call)
-            self._stalled_by = error.with_traceback(None)
+            self._line.stall(call, error.with_traceback(None))
             self.later(RETRY_STORE_AFTER, _RetryStalled())
 
     # Applying

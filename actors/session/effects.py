@@ -67,7 +67,7 @@ class Effects:
 
     def deliver(self, state: State, *, has_slot: bool) -> None:
         """A turn gives up its slot while it waits for a person, and gets the answer once it has one again."""
-        turn, waits = self._own_turn(state), bool(state.requests) and state.waits_for_a_person
+        turn, waits = self.own_turn(state), bool(state.requests) and state.waits_for_a_person
         self._working = turn is not None and not waits and bool(has_slot or turn.ending or not self._wiring.capacity)
         if self._waiters.settled and (self._working or waits or turn is None):
             self._line.waiting.extendleft(self._waiters.release())
@@ -75,7 +75,7 @@ class Effects:
         self.delivery.tell(Deliver(state, turn, self.conditions.runtime, self._working, span))
 
     def needs_its_slot_back(self, state: State) -> bool:
-        return bool(not self._working and self._own_turn(state) and not state.waits_for_a_person)
+        return bool(not self._working and self.own_turn(state) and not state.waits_for_a_person)
 
     def note_slot_use(self, state: State | None) -> None:
         if self._wiring.capacity and state:
@@ -84,7 +84,7 @@ class Effects:
             use = SlotUse(self._session, session.user, self._working, waiting or self.needs_its_slot_back(state))
             self._wiring.capacity.tell(use)
 
-    def _own_turn(self, state: State) -> TurnRow | None:
+    def own_turn(self, state: State) -> TurnRow | None:
         """A run that was found in the store has been started before, and must never be again."""
         return state.running() if state.session.owner == self.conditions.env.epoch and not state.orphaned else None
 

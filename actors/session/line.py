@@ -5,20 +5,28 @@ from collections.abc import Iterator
 from itertools import chain
 
 from turnkeeper.actors.mail import Burst, Call
+from turnkeeper.models.errors import StoreError
 from turnkeeper.models.messages.commands import Refresh, StopTurn, Wait
 from turnkeeper.models.messages.protocol import Append, Renew
 
 
 class Line:
-    def __init__(self, limit: int) -> None:
+    _stalled_by: StoreError
+
+    def __init__(self, limit: int, *, client: bool) -> None:
         self.current: Call | None = None
         self.waiting: deque[Call] = deque()
         self.stalled: list[Call] = []
         """Calls that never expire wait here, in order, for the store to work again."""
-        self._limit = limit
+        self._limit, self._client = limit, client
 
     def __iter__(self) -> Iterator[Call]:
         return chain((self.current,) if self.current else (), self.stalled, self.waiting)
+
+    @property
+    def busy(self) -> bool:
+        """A client does not stay for its stalled calls, since the next host does their work."""
+        return bool(self.current or (self.stalled and not self._client))
 
     def join(self, call: Call) -> bool:
         """Whether there was room for it."""
@@ -32,10 +40,20 @@ class Line:
     def next(self) -> Call | None:
         while self.waiting:
             call = self.waiting.popleft()
-            if call.expires or not self.stalled:
+            if not self.stalled:
                 return call
-            self.stalled.append(call)
+            if not call.expires:
+                self.stalled.append(call)
+            elif self._client and getattr(call.command, "needs", "viewer") != "viewer":
+                # It would be refused by what the client has not been able to undo, such as its own half of a fill.
+                call.answer(type(self._stalled_by)(str(self._stalled_by)))
+            else:
+                return call
         return None
+
+    def stall(self, call: Call, cause: StoreError) -> None:
+        self.stalled.append(call)
+        self._stalled_by = cause
 
     def retry_stalled(self) -> None:
         self.waiting.extendleft(reversed(self.stalled))

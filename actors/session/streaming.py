@@ -12,10 +12,10 @@ CHECKPOINT_AFTER = 1.5
 
 
 class Streaming:
-    """Part of a session's actor. If the stream is `relayed`, subscribers of other hosts may be watching."""
+    """Part of a session's actor."""
 
-    def __init__(self, actor: Actor[Call], stream: ReplyStream, subscribers: Subscribers, *, relayed: bool) -> None:
-        self._later, self._stream, self._subscribers, self._relayed = actor.later, stream, subscribers, relayed
+    def __init__(self, actor: Actor[Call], stream: ReplyStream, subscribers: Subscribers) -> None:
+        self._later, self._stream, self._subscribers = actor.later, stream, subscribers
         self._unread: Burst | None = None
         self._checkpoint_timer = Timer()
 
@@ -27,7 +27,7 @@ class Streaming:
             burst.empty()
             return
         self._unread = burst
-        if self._subscribers.ever_present or self._relayed:
+        if self._subscribers.ever_present or self._stream.watched_elsewhere:
             self.read(state)
         if not self._checkpoint_timer.task:
             self._checkpoint_timer = self._later(CHECKPOINT_AFTER, Call(state.session.id, Checkpoint()))

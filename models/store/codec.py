@@ -5,9 +5,10 @@ with what it held, which is written back whenever the row is.
 """
 
 from collections.abc import Sequence
-from itertools import chain, repeat
+from functools import reduce
+from itertools import repeat
 from math import nan
-from operator import is_, itemgetter
+from operator import iadd, is_
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -44,33 +45,40 @@ class Codec(Generic[R]):
         self._record = msgspec.defstruct("Record", named, array_like=True, gc=False)
         self._rare = [at for at, column in enumerate(self.columns) if hasattr(column, "rare")]
         self._rare_defaults = [_stored_default(self._fields[at], self.columns[at]) for at in self._rare]
-        self._usual = itemgetter(*(at for at in range(len(self.columns)) if at not in self._rare))
+        self._usual = [at for at in range(len(self.columns)) if at not in self._rare]
         adapted = [at for at, column in enumerate(self.columns) if column.null or isinstance(column, BooleanField)]
         self._adapted = {False: adapted, True: [at for at in adapted if at not in self._rare]}
 
     def flatten(self, rows: Sequence[R]) -> tuple[list[Any], bool]:
         """For SQLite: the values of one row after another, and whether they are narrow, without the rare columns."""
-        columns: list[Any] = self._columns(rows)
-        as_default = sum(map(tuple.count, map(columns.__getitem__, self._rare), self._rare_defaults))
+        columns = self._columns(rows)
+        as_default = sum(map(list.count, map(columns.__getitem__, self._rare), self._rare_defaults))
         narrow = as_default == len(rows) * len(self._rare)
         for at in self._adapted[narrow]:
-            columns[at] = map(_PRIMITIVE.get, columns[at], columns[at])
-        return list(chain.from_iterable(zip(*(self._usual(columns) if narrow else columns), strict=False))), narrow
+            columns[at] = list(map(_PRIMITIVE.get, columns[at], columns[at]))
+        bound = [columns[at] for at in self._usual] if narrow else columns
+        width = len(bound)
+        values = [None] * (len(rows) * width)
+        for at, column in enumerate(bound):
+            values[at::width] = column
+        return values, narrow
 
     def as_json(self, rows: Sequence[R]) -> str:
         """For PostgreSQL: an array of objects."""
         return encode(list(map(self._object, *self._columns(rows, floats=str)))).decode()
 
-    def _columns(self, rows: Sequence[R], floats: type = float) -> list[tuple[Any, ...]]:
+    def _columns(self, rows: Sequence[R], floats: type = float) -> list[list[Any]]:
         """A damaged column gets back what it held. That may be a NaN, which JSON can only say as text."""
-        *columns, damage = zip(*map(astuple, rows), strict=False)
+        # Slices of one list, because `zip` makes an iterator for each row, and so sets off the garbage collector.
+        values: list[Any] = reduce(iadd, map(astuple, rows), [])
+        width = len(self.columns) + 1
+        *columns, damage = [values[at::width] for at in range(width)]
         for at in self._json:
             columns[at] = _encoded(columns[at])
         for number, of_row in enumerate(damage) if any(damage) else ():
             for at, stored in ((self._names.index(each.column), each.stored) for each in of_row if each.stored):
                 value = msgspec.msgpack.decode(stored)
-                value = floats(value) if isinstance(value, float) else value
-                columns[at] = (*columns[at][:number], value, *columns[at][number + 1 :])
+                columns[at][number] = floats(value) if isinstance(value, float) else value
         return columns
 
     def placeholders(self, mark: str, *, narrow: bool) -> str:
@@ -122,16 +130,16 @@ class Codec(Generic[R]):
         return "" if isinstance(column, TextField) else 0
 
 
-def _encoded(values: tuple[Any, ...]) -> tuple[str | None, ...]:
+def _encoded(values: list[Any]) -> list[str | None]:
     """Often all hold the very same default, principal or settings."""
     first = values[0]
     if all(map(is_, values, repeat(first))):
-        return (None if first is None else encode(first).decode(),) * len(values)
-    return tuple([None if value is None else encode(value).decode() for value in values])
+        return [None if first is None else encode(first).decode()] * len(values)
+    return [None if value is None else encode(value).decode() for value in values]
 
 
 def _stored_default(field: FieldInfo, column: Any) -> Any:
-    return _encoded((field.default,))[0] if isinstance(column, JsonText) else field.default
+    return _encoded([field.default])[0] if isinstance(column, JsonText) else field.default
 
 
 def _literal(default: str | int | None) -> str:
