@@ -5,6 +5,8 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
+import msgspec
+
 from turnkeeper.actors.mail import Burst, Call, Dismiss, Runtime
 from turnkeeper.actors.stopwatch import Stopwatch
 from turnkeeper.models import spans
@@ -39,6 +41,10 @@ class Run:
         self._session = session
 
     def serve(self, call: TurnCall[Any], reply: Reply | None) -> None:
+        self.pass_on(call, reply)
+
+    def pass_on(self, call: TurnCall[Any], reply: Reply | None) -> None:
+        """Give a call to the session."""
         self.signs_of_life += type(call) is not Offered  # which the runtime answers for a hung agent too
         if self.closed:
             if reply:
@@ -95,16 +101,20 @@ class _Look(Mail, frozen=True): ...
 DeliveryMail = Deliver | AbortRun | RuntimeLost | Dismiss | _Resolved | _Look | Call
 
 
-class _Progress:
+class _Progress(msgspec.Struct):
     """What has been sent for one run."""
 
-    started = stopped = aborted = False
+    id: str
+    run: Run
+    runtime: Runtime | None
+    state: State
+    started: bool = False
+    stopped: bool = False
+    aborted: bool = False
     offering: Offering | None = None
     steering: tuple[str, ...] = ()
-    offer_timer = abort_timer = Timer()
-
-    def __init__(self, run: Run, wanted: Deliver) -> None:
-        self.run, self.id, self.runtime, self.state = run, run.start.run, wanted.runtime, wanted.state
+    offer_timer: Timer | None = None
+    abort_timer: Timer | None = None
 
 
 class DeliveryActor(Actor[DeliveryMail]):
@@ -114,7 +124,7 @@ class DeliveryActor(Actor[DeliveryMail]):
         super().__init__(dispatcher, lambda error: session.tell(Crash(error)))
         self._session, self._new_run, self._limits = session, new_run, limits
         self._current: _Progress | None = None
-        self._stopwatch = Stopwatch(limits, "")
+        self._stopwatch = Stopwatch(limits)
         self._look_timer = Timer()
 
     def on_receive(self, message: DeliveryMail) -> None:
@@ -158,7 +168,7 @@ class DeliveryActor(Actor[DeliveryMail]):
     def _time(self, turn: TurnRow, working: bool) -> None:
         now = self.dispatcher.clock()
         if self._stopwatch.turn_id != turn.id:
-            self._stopwatch = Stopwatch(self._limits, turn.id)
+            self._stopwatch.reset(turn.id)
         if not working:
             self._stopwatch.pause(now)
         # The timer outlives short turns, so that they need none of their own.
@@ -199,7 +209,7 @@ class DeliveryActor(Actor[DeliveryMail]):
         )
         run = self._new_run(start, self._session)
         self.session_id, run.span = session.id, wanted.span
-        self._current = progress = _Progress(run, wanted)
+        self._current = progress = _Progress(start.run, run, wanted.runtime, state)
         if run.resolve(lambda error: self.ref.tell(_Resolved(run, error))):
             self._start(progress, None)
 
@@ -237,7 +247,8 @@ class DeliveryActor(Actor[DeliveryMail]):
         offering = state.offering
         if offering and offering.retry_at is None and offering is not progress.offering:
             progress.offering = offering
-            progress.offer_timer.cancel()
+            if progress.offer_timer:
+                progress.offer_timer.cancel()
             silence = Call(None, Offered(run, offering.message_id, accepted=False))
             progress.offer_timer = self.later(self._limits.offer_timeout, silence)
             runtime.tell(Offer(run, offering.message_id))
@@ -259,5 +270,6 @@ class DeliveryActor(Actor[DeliveryMail]):
             progress.run.closed = True
             self._abort(progress)
             progress.run.cancel()
-            progress.offer_timer.cancel()
-            progress.abort_timer.cancel()
+            for timer in (progress.offer_timer, progress.abort_timer):
+                if timer:
+                    timer.cancel()

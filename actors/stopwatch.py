@@ -8,12 +8,15 @@ LOOKS_PER_LIMIT = 16
 
 
 class Stopwatch:
-    """For one turn, over all its starts on this host. It runs only while the turn waits for no person and no slot."""
+    """Times a turn over all its starts on this host, but only while it waits for no person and no slot."""
 
-    def __init__(self, limits: Limits, turn_id: str) -> None:
-        self.turn_id = turn_id
+    def __init__(self, limits: Limits) -> None:
         self._stall, self._most = limits.stall_timeout or inf, limits.turn_timeout or inf
         self._step = min(self._stall, self._most) / LOOKS_PER_LIMIT
+        self.reset("")
+
+    def reset(self, turn_id: str) -> None:
+        self.turn_id = turn_id
         self._worked = self._silent = 0.0
         self._since: float | None = None
         self._signs = -1

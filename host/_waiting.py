@@ -54,7 +54,7 @@ class LoopWaiter(Waiter):
 
     def promise(self) -> LoopPromise:
         loop = asyncio.get_running_loop()
-        return LoopPromise(self._bridge if self._bridge and loop is self._bridge.loop else LoopBridge(loop))
+        return (self._bridge if self._bridge and loop is self._bridge.loop else LoopBridge(loop)).promise()
 
     def outcome(self, promise: LoopPromise, timeout: float | None = None) -> Awaitable[Any]:
         return promise.future if timeout is None else asyncio.wait_for(promise.future, timeout)

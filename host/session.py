@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from contextlib import nullcontext
 from datetime import datetime
 from typing import Any, Literal, TypeVar, cast
 
@@ -124,13 +123,23 @@ class AsyncSession:
         replacing = None if replacing is None else check_id("replacing", replacing)
         if replacing is not None and (delay is not None or at is not None):
             raise InvalidArgument("a message that replaces another cannot be scheduled")
-        timing = {"delay": delay, "at": check_timing(delay, at, debounce, when_busy), "debounce": debounce}
-        with nullcontext() if self._traceparent else telemetry.sending(self.id) as span:
-            more = {"replacing": replacing, "traceparent": self._traceparent or telemetry.traceparent_of(span)}
-            command = commands.submit(self.principal, checked, id, when_busy, **timing, **more)
-            if span:
-                span.set_attribute("messaging.message.id", command.id)
+        due_at = check_timing(delay, at, debounce, when_busy)
+        command = commands.submit(
+            self.principal,
+            checked,
+            id,
+            when_busy,
+            replacing=replacing,
+            delay=delay,
+            at=due_at,
+            debounce=debounce,
+            traceparent=self._traceparent,
+        )
+        if self._traceparent or not (tracer := telemetry.tracer()):
             return await self._ask(command)
+        with telemetry.sending(tracer, self.id) as span:
+            span.set_attribute("messaging.message.id", command.id)
+            return await self._ask(replace(command, traceparent=telemetry.traceparent_of(span)))
 
     @needs("controller")
     async def send_now(self, id: str) -> Message:

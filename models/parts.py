@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+import msgspec
+
 from turnkeeper.models.errors import TooLarge
 
 PartKind = Literal["text", "reasoning", "tool_input", "progress"]
@@ -25,23 +27,22 @@ def closes(role: str, call_id: str | None, part: PartKey) -> bool:
     return role in CLOSED_BY[part[0]] and (part[1] in (None, call_id) or not role.startswith("tool_"))
 
 
-class OpenBytes:
+class OpenBytes(msgspec.Struct, gc=False):
     """Bounds what one run has open: the reply's text by `limit`, and all other parts together by the same."""
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._sizes: dict[PartKey, int] = {}
-        self._others = 0
+    limit: int
+    _sizes: dict[PartKey, int] = {}
+    _others: int = 0
 
     def add(self, part: PartKey, size: int) -> None:
         known = self._sizes.get(part, 0)
         if part[0] == "text":
             what, total = "the streamed reply is", known + size
         else:
-            size += 0 if known else min(OVERHEAD_BYTES, self._limit // 64)
+            size += 0 if known else min(OVERHEAD_BYTES, self.limit // 64)
             what, total = "the open parts are", self._others + size
-        if total > self._limit:
-            raise TooLarge(f"{what} larger than {self._limit} bytes; shorten it, or raise Limits.entry_bytes")
+        if total > self.limit:
+            raise TooLarge(f"{what} larger than {self.limit} bytes; shorten it, or raise Limits.entry_bytes")
         self._sizes[part] = known + size
         if part[0] != "text":
             self._others = total

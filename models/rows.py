@@ -133,13 +133,12 @@ class SessionRow(msgspec.Struct, array_like=True, gc=False):
         """Whether its other rows are only partly there, so that readers must see none."""
         return self.erasing or self.filling is not None
 
-    @property
     def past(self) -> object:
         """Changes whenever entries have changed in any way but by being appended one by one."""
         return self.superseded, self.imported, self.erasing, self.filling
 
     def continues(self, earlier: "SessionRow") -> bool:
-        return self.key == earlier.key and self.past == earlier.past
+        return self.key == earlier.key and self.past() == earlier.past()
 
     def emptied(self) -> "SessionRow":
         """The row as it was before a fill began."""

@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from turnkeeper.models.log import log_failure
 from turnkeeper.supervision.dispatcher import Dispatcher
 
@@ -60,6 +62,9 @@ class LoopBridge:
             self._will_wake = True
             source.post((self._wake, source))
 
+    def promise(self) -> "LoopPromise":
+        return LoopPromise(self, self.loop.create_future())
+
     def _wake(self, by: Dispatcher | None = None) -> None:
         if by:
             self._will_wake = False
@@ -79,14 +84,11 @@ class LoopBridge:
                 self.loop.call_exception_handler({"message": "a callback failed", "exception": error})
 
 
-class LoopPromise:
+class LoopPromise(msgspec.Struct, eq=False):
     """A `Reply` that a coroutine on the bridge's loop awaits through `future`."""
 
-    __slots__ = ("_bridge", "future")
-
-    def __init__(self, bridge: LoopBridge) -> None:
-        self._bridge = bridge
-        self.future: asyncio.Future[Any] = bridge.loop.create_future()
+    _bridge: LoopBridge
+    future: asyncio.Future[Any]
 
     def __call__(self, outcome: Any) -> None:
         self._bridge.post(self._resolve, outcome)

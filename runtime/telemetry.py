@@ -67,13 +67,9 @@ def attributes(operation: str, session_id: str) -> dict[str, Any]:
     }
 
 
-def sending(session_id: str) -> "AbstractContextManager[Span | None]":
-    """The span of a submit."""
-    return _sending(found, session_id) if (found := tracer()) else _NOTHING
-
-
 @contextmanager
-def _sending(tracer: "Tracer", session_id: str) -> "Iterator[Span]":
+def sending(tracer: "Tracer", session_id: str) -> "Iterator[Span]":
+    """The span of a submit."""
     from opentelemetry.trace import SpanKind
 
     span = tracer.start_span(f"send {SYSTEM}", kind=SpanKind.PRODUCER, attributes=attributes("send", session_id))

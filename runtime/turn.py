@@ -17,7 +17,7 @@ from turnkeeper.models.messages.turn_checks import check_turn_call
 from turnkeeper.models.parts import OpenBytes, PartKind
 from turnkeeper.models.records import Answer, Approval, Draft, Effect, Entry, Message, Question, Request, Usage
 from turnkeeper.runtime.histories import Histories, extended
-from turnkeeper.runtime.loop import LoopBridge, LoopPromise
+from turnkeeper.runtime.loop import LoopBridge
 
 
 class Turn:
@@ -337,7 +337,7 @@ class Turn:
     def _call(self, call: TurnCall[T]) -> "asyncio.Future[T]":
         if asyncio.get_running_loop() is not self._bridge.loop:
             raise Unsupported("a Turn must be awaited on the event loop that runs its agent")
-        promise = LoopPromise(self._bridge)
+        promise = self._bridge.promise()
         self._serve(call, promise)
         return promise.future
 

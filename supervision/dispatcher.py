@@ -10,19 +10,18 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
+import msgspec
+
 from turnkeeper.models.errors import Unavailable
 from turnkeeper.models.log import log_failure
 
 Task = tuple[Callable[[Any], object], Any]
 
 
-class Timer:
+class Timer(msgspec.Struct, eq=False):
     """A task that is due later. Cancel it only on its dispatcher's thread."""
 
-    __slots__ = ("task",)
-
-    def __init__(self, task: Task | None = None) -> None:
-        self.task = task
+    task: Task | None = None
 
     def cancel(self) -> None:
         self.task = None

@@ -1,7 +1,6 @@
 """One session's mailbox: ask the rules, commit, then apply, publish and answer."""
 
-import types
-from collections.abc import Coroutine, Generator
+from collections.abc import Generator
 from typing import Any
 
 from turnkeeper.actors import mail
@@ -27,7 +26,7 @@ from turnkeeper.models.ids import new_id
 from turnkeeper.models.messages import T
 from turnkeeper.models.messages.commands import Erase, Refresh, StopTurn, Tick, Wait, Watch
 from turnkeeper.models.messages.notices import Streamed
-from turnkeeper.models.messages.operations import Load, Operation, Query, ReadHistorySince
+from turnkeeper.models.messages.operations import Load, Query, ReadHistorySince
 from turnkeeper.models.messages.protocol import HistorySince
 from turnkeeper.models.records import Result
 from turnkeeper.models.rows import Blocked, SessionRow
@@ -48,6 +47,9 @@ class _ForgetSnapshot(Mail, frozen=True): ...
 
 _FromRouter = Conditions | mail.CheckIdle | mail.Dismiss | mail.KillSession
 SessionMail = Call | Answered | Streamed | _FromRouter | _RetryStalled | _ForgetSnapshot
+
+_Waiting = Generator[None, Any, T]
+"""Part of a step. It yields to wait for an `Answered`, with which the actor resumes it. No event loop is involved."""
 
 
 def _starts_a_run(decision: Decision) -> bool:
@@ -72,7 +74,7 @@ class SessionActor(Actor[SessionMail]):
         self._env = conditions.env
         self._state: State | None = None
         self._freshness = wiring.cluster.freshness()
-        self._suspended: Coroutine[None, Any, None] | None = None
+        self._suspended: _Waiting[None] | None = None
         self._line = Line(self._env.limits.pending_calls, client=self._env.client)
         self._owed_to_runs: dict[Call, None] = {}  # their calls do not pass the router, which keeps all others
         self._new_entries = NewEntries()
@@ -205,14 +207,17 @@ class SessionActor(Actor[SessionMail]):
 
     def _work(self, answer: object = None) -> None:
         """Resume the step that waits for `answer`, if any. Then take calls from the line until one has to wait."""
-        while self._suspended or self._begin_next():
+        while step := self._suspended or self._begin_next():
             try:
-                self._suspended.send(answer)  # type: ignore[union-attr]
+                if isinstance(answer, TurnkeeperError):
+                    step.throw(answer)  # any but a `StoreError` is not the disk's fault, so it crashes the actor
+                else:
+                    step.send(answer)
                 return
             except StopIteration:
                 self._suspended = self._line.current = answer = None
 
-    def _begin_next(self) -> bool:
+    def _begin_next(self) -> _Waiting[None] | None:
         # An orphan's `Tick` goes first: until that has adopted it, every read would send `Erase` back in line.
         if self._state and self._state.session.erasing and not (self._line.stalled or self._state.orphaned):
             self._line.waiting.appendleft(Call(self.id, Erase()))  # all else waits until the last slice is gone
@@ -221,12 +226,12 @@ class SessionActor(Actor[SessionMail]):
                 self._streaming.take(self._state, call.command)
             else:
                 self._line.current, self._suspended = call, self._step(call)
-                return True
-        return False
+                return self._suspended
+        return None
 
     # One step
 
-    async def _step(self, call: Call) -> None:
+    def _step(self, call: Call) -> _Waiting[None]:
         """Decide, commit, apply. Whenever the store turns out to be ahead, read it and decide again."""
         freshness, capacity = self._freshness, self._wiring.capacity
         recalled: dict[Query[Any], Any] = {}
@@ -234,14 +239,14 @@ class SessionActor(Actor[SessionMail]):
             freshness.refresh_for(call)
         try:
             while not call.done:
-                if freshness.stale and await self._reload(call):
+                if freshness.stale and (yield from self._reload(call)):
                     return
                 try:
                     decision = self._decide(call, recalled)
-                    if capacity and _starts_a_run(decision) and not await self._ask_for_slot(decision.state):
+                    if capacity and _starts_a_run(decision) and not (yield from self._ask_for_slot(decision.state)):
                         decision = self._decide(call, recalled, full=True)
                 except Missing as missing:
-                    recalled[missing.query] = await self._ask_store(missing.query)
+                    recalled[missing.query] = yield from self._read(missing.query)
                     freshness.note_recall()
                     continue
                 except TurnkeeperError as error:
@@ -252,17 +257,18 @@ class SessionActor(Actor[SessionMail]):
                     continue
                 state, used = decision.state, len(self._stream.tail)
                 if decision.change:
-                    freshness.stale = not await self._ask_store(decision.change, call)
+                    self._wiring.batcher.tell(Job(decision.change, self.ref, call))
+                    freshness.stale = not (yield)
                 elif type(decision.reply) is not Pending:
                     freshness.note_no_commit(call)
                 if not freshness.stale:
                     self._apply(decision, used)
                     if type(call.command) is Watch:
-                        await self._show(call, call.command, state)
+                        yield from self._show(call, call.command, state)
                     elif call.reply:
                         self._answer(call, decision.reply)
-                    if capacity and self._effects.needs_its_slot_back(state) and await self._ask_for_slot(state):
-                        self._effects.deliver(state, has_slot=True)
+                    if capacity and self._effects.needs_its_slot_back(state):
+                        yield from self._regain_slot(state)
                     return
                 self._effects.note_slot_use(self._state)
         except StoreError as error:
@@ -278,27 +284,24 @@ class SessionActor(Actor[SessionMail]):
         decision = Decision(self._state, env, self.dispatcher.now(), new_id(), blocked, self._stream.tail, recalled)
         return decide(decision, call.command)
 
-    @types.coroutine
-    def _ask_store(self, operation: Operation[T], call: Call | None = None) -> Generator[None, T, T]:
-        """Suspend the step until an `Answered` arrives. No event loop is involved: the actor resumes it.
+    def _read(self, query: Query[T]) -> _Waiting[T]:
+        self._wiring.batcher.tell(Job(query, self.ref))
+        answer: T = yield
+        return answer
 
-        Any error but a `StoreError` is not the disk's fault, so it crashes the actor.
-        """
-        self._wiring.batcher.tell(Job(operation, self.ref, call))
-        if isinstance(outcome := (yield), TurnkeeperError):
-            raise outcome
-        return outcome
-
-    @types.coroutine
     def _ask_for_slot(self, state: State) -> Generator[None, bool, bool]:
         assert self._wiring.capacity
         self._wiring.capacity.tell(AskForSlot(self.ref, state.session.user))
         return (yield)
 
-    async def _reload(self, call: Call) -> bool:
+    def _regain_slot(self, state: State) -> _Waiting[None]:
+        if (yield from self._ask_for_slot(state)):
+            self._effects.deliver(state, has_slot=True)
+
+    def _reload(self, call: Call) -> _Waiting[bool]:
         """Read the session. If that brings news, `call` goes back in line, behind any recovery that is needed."""
         before = self._state
-        loaded = await self._ask_store(Load(self.id, before.known() if before else None))
+        loaded = yield from self._read(Load(self.id, before.known() if before else None))
         state = before if before and loaded.rows is None else State.of(loaded, SessionRow(self.id, new_id()))
         conditions = self._effects.conditions
         state.orphaned = self._wiring.cluster.orphaned(before, state, loaded, conditions, self.dispatcher.now())
@@ -359,7 +362,7 @@ class SessionActor(Actor[SessionMail]):
 
     def _forget_the_past(self, before: State, state: State) -> None:
         """What was kept or shown of the session no longer holds."""
-        if before.session.created_at or state.session.past != before.session.past:  # a first write gives it its key
+        if before.session.created_at or state.session.past() != before.session.past():  # a first write gives it its key
             self._subscribers.dismiss()
         self._new_entries.forget()
         self._waiters.forget(before.session, state.session)
@@ -370,9 +373,9 @@ class SessionActor(Actor[SessionMail]):
         else:
             call.answer(self._waiters.recent(call.command.id) if type(call.command) is Wait else reply)
 
-    async def _show(self, call: Call, watch: Watch, state: State) -> None:
+    def _show(self, call: Call, watch: Watch, state: State) -> _Waiting[None]:
         if query := self._subscribers.missing_entries(state, watch.after):
-            self._subscribers.keep_entries(await self._ask_store(query))
+            self._subscribers.keep_entries((yield from self._read(query)))
         if not self._snapshot_timer.task:
             self._snapshot_timer = self.later(SHARE_SNAPSHOTS_FOR, _ForgetSnapshot())
         self._streaming.read(state)

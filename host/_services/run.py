@@ -59,9 +59,9 @@ class ServedRun(Run):
                 self._services.begin_call(self, call, reply)
         elif self.secrets:
             for redacted in self._screen(call):
-                super().serve(redacted, None if type(redacted) is Emit else reply)
+                self.pass_on(redacted, None if type(redacted) is Emit else reply)
         else:
-            super().serve(call, reply)
+            self.pass_on(call, reply)
 
     def resolve(self, done: Callable[[Exception | None], None]) -> bool:
         return not self._services.begin_launch(self, done)

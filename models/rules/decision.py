@@ -31,7 +31,7 @@ from turnkeeper.models.rules.permissions import within
 from turnkeeper.models.rules.state import State
 
 MAX_WRITERS = 32
-_NO_PARTS: frozenset[PartKey] = frozenset()
+_COPIED_LATER: Any = None
 
 Later = Callable[[], T]
 """An answer that is worked out after advancing, which may move on the message that it shows."""
@@ -77,48 +77,43 @@ class Pending(msgspec.Struct, frozen=True):
     id: str = ""
 
 
-class Decision:
-    """Starts as a copy of a state. Ends with the next `state`, the `change` that stores it, and the `reply`.
+class Decision(msgspec.Struct, eq=False, gc=False):
+    """Starts as a copy of a state. Ends with the next `state`, the `change` that stores it, and the `reply`."""
 
-    `token` is unique. `blocked` says why the host cannot start a turn now. `streamed` is what came since the last
-    checkpoint, and `taken_parts` are the parts of it that the decision has dealt with.
-    """
+    before: State
+    env: Environment
+    now: float
+    token: str
+    """Unique."""
+    blocked: Blocked | None = None
+    """Why the host cannot start a turn now."""
+    streamed: Sequence[Emit] = ()
+    """What came since the last checkpoint."""
+    recalled: Mapping[Query[Any], Any] = {}
 
-    def __init__(
-        self,
-        before: State,
-        env: Environment,
-        now: float,
-        token: str,
-        blocked: Blocked | None = None,
-        streamed: Sequence[Emit] = (),
-        recalled: Mapping[Query[Any], Any] | None = None,
-    ) -> None:
-        self.before = before
-        self.state = before.copy()
+    state: State = _COPIED_LATER
+    session: SessionRow = _COPIED_LATER
+    change: Change | None = None
+    reply: Any = None
+    results: tuple[Result, ...] = ()
+    taken_parts: frozenset[PartKey] = frozenset()
+    """The parts of `streamed` that the decision has dealt with."""
+    drops: tuple[Drop, ...] = ()
+    erase: bool = False
+    _rows: dict[object, Row] = {}
+    _unanswered: tuple[Message, ...] = ()
+    _size: int = 0
+
+    def __post_init__(self) -> None:
+        self.state = self.before.copy()
         self.session = self.state.session
-        self.env = env
-        self.now = now
-        self.token = token
-        self.blocked = blocked
-        self.streamed = streamed
-        self._recalled = recalled or {}
-        self.change: Change | None = None
-        self.reply: Any = None
-        self.results: tuple[Result, ...] = ()
-        self.taken_parts = _NO_PARTS
-        self.drops: tuple[Drop, ...] = ()
-        self.erase = False
-        self._rows: dict[object, Row] = {}
-        self._unanswered: tuple[Message, ...] = ()
-        self._size = 0
 
     # Reading
 
     def recall(self, query: Query[T]) -> T:
-        if query not in self._recalled:
+        if query not in self.recalled:
             raise Missing(query)
-        return cast(T, self._recalled[query])
+        return cast(T, self.recalled[query])
 
     @property
     def heir(self) -> str:
@@ -322,14 +317,13 @@ class Decision:
         session.running = state.turn is not None and state.turn.status == "running"
         if state.requests is not self.before.requests:
             session.open_requests = sum(row.request.state == "open" for row in state.requests.values())
-        hidden = session.hidden
-        unfinished = state.turn or hidden or state.has_work or session.turns_reported < session.turns_ended
+        unfinished = state.turn or state.has_work or session.hidden or session.turns_reported < session.turns_ended
         session.owner = (session.owner or self.heir) if unfinished else None
         if self.erase:
             self.change = Change(replace(before, commit_id=self.token), before.commit_id, [], erase=True)
         elif self._rows or self.has_written:
             grew = session.entry_count > before.entry_count or session.turns_ended > before.turns_ended
-            if (by_a_caller or grew or not before.version) and not hidden:
+            if (by_a_caller or grew or not before.version) and not session.hidden:
                 # To the microsecond, so that a `datetime` can name it exactly.
                 session.updated_at = max(round(self.now * 1e6) / 1e6, session.updated_at or 0)
                 session.created_at = session.created_at or session.updated_at

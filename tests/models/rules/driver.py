@@ -68,7 +68,7 @@ class Driver:
             self._publish("part", Part(kind, call_id, text))
 
     def decision(self, recalled=None):
-        return Decision(self.state, self.env, self.now, next(self._ids), self.blocked, self.streamed, recalled)
+        return Decision(self.state, self.env, self.now, next(self._ids), self.blocked, self.streamed, recalled or {})
 
     def decide(self, command):
         recalled = {}
@@ -86,7 +86,7 @@ class Driver:
             self._commit(change)
         self.state = after
         self.streamed = [each for each in self.streamed if (each.kind, each.call_id) not in decision.taken_parts]
-        if after.session.key != before.session.key or after.session.past != before.session.past:
+        if after.session.key != before.session.key or after.session.past() != before.session.past():
             self.streamed = self.streamed if after.running() else []
             self.folded = self.snapshot()
         elif change:
