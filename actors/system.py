@@ -34,6 +34,7 @@ from turnkeeper.supervision.actor import Crash, Killed, OnCrash, Ref
 from turnkeeper.supervision.dispatcher import Dispatcher
 from turnkeeper.supervision.process import ChildUnusable
 from turnkeeper.supervision.supervisor import Child, Open, Revive, StopRestarting, SupervisorActor, SupervisorMail
+from turnkeeper.supervision.wakeups import Wakeups
 
 StartChild = Callable[[OnCrash], Child]
 
@@ -48,6 +49,8 @@ class Blueprint:
     results_owed: Callable[[str], None]
     join: Join | None
     new_dispatcher: Callable[[str], Dispatcher]
+    syncs_here: bool = False
+    """Whether the core writes a file from a thread of this process, and releases the `Wakeups` as it begins to sync."""
 
 
 class _RouterGroup:
@@ -55,12 +58,11 @@ class _RouterGroup:
 
     pid = None
 
-    def __init__(
-        self, plan: Blueprint, dispatcher: Dispatcher, board: StatusBoard, runtime: Runtime | None, on_crash: OnCrash
-    ) -> None:
+    def __init__(self, plan: Blueprint, system: "ActorSystem", runtime: Runtime | None, on_crash: OnCrash) -> None:
+        dispatcher, board = system.dispatcher, system.board
         self._dispatcher, self._limits = dispatcher, plan.env.limits
         bounded = not plan.env.client and (self._limits.running_turns or self._limits.running_per_user)
-        batcher = BatcherActor.start(dispatcher, board, on_crash)
+        batcher = BatcherActor.start(dispatcher, board, system.wakeups if plan.syncs_here else None, on_crash)
         capacity = CapacityActor.start(dispatcher, self._limits, on_crash) if bounded else None
         alarm = None if plan.env.client else AlarmActor.start(dispatcher, batcher, plan.join is not None, on_crash)
         kind = ClientCluster if plan.env.client else SharedCluster if plan.join else Cluster
@@ -96,6 +98,7 @@ class ActorSystem:
     def __init__(self, plan: Blueprint) -> None:
         self.dispatcher = plan.new_dispatcher("sessions")
         self.board = StatusBoard(self.dispatcher.clock)
+        self.wakeups = Wakeups(self.dispatcher)
         self._plan = plan
         self._patience = plan.env.limits.call_timeout
         self._supervisors: dict[str, tuple[Ref[SupervisorMail], Dispatcher]] = {}
@@ -157,7 +160,7 @@ class ActorSystem:
         self._dismiss("core", self._patience, after_core)
 
     def _start_router(self, runner: Runtime | None, recovered: Reply, on_crash: OnCrash) -> _RouterGroup:
-        group = _RouterGroup(self._plan, self.dispatcher, self.board, runner, on_crash)
+        group = _RouterGroup(self._plan, self, runner, on_crash)
         first, self._router = self._router is None, group.ref
         group.cluster.recover(recovered if first else None)
         return group

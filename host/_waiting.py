@@ -14,6 +14,8 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
+import msgspec
+
 from turnkeeper.actors.mail import Call
 from turnkeeper.actors.router.actor import Withdraw
 from turnkeeper.actors.system import ActorSystem
@@ -22,6 +24,7 @@ from turnkeeper.models.messages import Command, Reply
 from turnkeeper.models.messages.commands import CallerCommand
 from turnkeeper.models.messages.operations import Query
 from turnkeeper.runtime.loop import LoopBridge, LoopPromise
+from turnkeeper.supervision.wakeups import Wakeups
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -60,14 +63,22 @@ class LoopWaiter(Waiter):
         return promise.future if timeout is None else asyncio.wait_for(promise.future, timeout)
 
 
-class _ThreadPromise(SimpleQueue[Any]):
-    __slots__ = ()
-    __call__ = SimpleQueue.put
+class _ThreadPromise(msgspec.Struct, eq=False):
+    wakeups: Wakeups | None
+    outcomes: list[Any] = []
+    ready: SimpleQueue[None] = msgspec.field(default_factory=SimpleQueue)
+
+    def __call__(self, outcome: Any) -> None:
+        self.outcomes.append(outcome)
+        if self.wakeups:
+            self.wakeups.add(self.ready.put, None)
+        else:
+            self.ready.put(None)
 
 
 class ThreadWaiter(Waiter):
-    def __init__(self, loop_thread: threading.Thread | None = None) -> None:
-        self._loop_thread = loop_thread
+    def __init__(self, loop_thread: threading.Thread | None = None, wakeups: Wakeups | None = None) -> None:
+        self._loop_thread, self._wakeups = loop_thread, wakeups
 
     def promise(self) -> Reply:
         if threading.current_thread() is self._loop_thread:
@@ -75,14 +86,14 @@ class ThreadWaiter(Waiter):
                 "a blocking Host call from an agent or on_result would deadlock the host's event loop; "
                 "use the Turn, asyncio.to_thread, or AsyncHost"
             )
-        return _ThreadPromise()
+        return _ThreadPromise(self._wakeups)
 
     async def outcome(self, promise: _ThreadPromise, timeout: float | None = None) -> Any:
         try:
-            outcome = promise.get(timeout=timeout)
+            promise.ready.get(timeout=timeout)
         except Empty:
             raise TimeoutError from None
-        if isinstance(outcome, BaseException):
+        if isinstance(outcome := promise.outcomes.pop(0), BaseException):
             raise outcome
         return outcome
 

@@ -156,7 +156,7 @@ class Host:
         self._inner: AsyncHost = AsyncHost(*args, **kwargs)
         self._loop: LoopThread = LoopThread("agents")
         try:
-            finish(self._inner._open(lambda _: ThreadWaiter(self._loop.thread), self._loop.loop))
+            finish(self._inner._open(lambda bridge: ThreadWaiter(self._loop.thread, bridge.wakeups), self._loop.loop))
         except BaseException:
             self._loop.stop()
             raise

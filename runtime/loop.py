@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from turnkeeper.models.log import log_failure
-from turnkeeper.supervision.dispatcher import Dispatcher
+from turnkeeper.supervision.wakeups import Wakeups
 
 BEAT_EVERY = 0.5
 BLOCKED_AFTER = 2.0
@@ -47,28 +47,24 @@ class LoopBridge:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
-        self.main_source: Dispatcher | None = None
-        """It wakes the loop only after the mail that it has now, since each waking costs a switch of threads."""
+        self.wakeups: Wakeups | None = None
+        """What chooses when the loop is woken, if it is not to be at once."""
         self._callbacks: deque[tuple[Callable[[Any], object], Any]] = deque()
-        self._awake = self._will_wake = False
+        self._awake = False
         self._context = contextvars.copy_context()  # agents see the context that the host was made in
 
     def post(self, callback: Callable[[Any], object], argument: Any) -> None:
         self._callbacks.append((callback, argument))
-        source = self.main_source
-        if source is None or source.thread_id != threading.get_ident():
-            self._wake()
-        elif not self._will_wake:
-            self._will_wake = True
-            source.post((self._wake, source))
+        if self.wakeups:
+            self.wakeups.add(self._wake, None)
+        else:
+            self._wake(None)
 
     def promise(self) -> "LoopPromise":
         return LoopPromise(self, self.loop.create_future())
 
-    def _wake(self, by: Dispatcher | None = None) -> None:
-        if by:
-            self._will_wake = False
-        if self._callbacks and not self._awake:
+    def _wake(self, _: None) -> None:
+        if not self._awake and self._callbacks:
             self._awake = True
             with contextlib.suppress(RuntimeError):  # the loop is closed, so nobody is waiting
                 self.loop.call_soon_threadsafe(self._drain, context=self._context)

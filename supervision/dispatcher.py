@@ -19,7 +19,7 @@ Task = tuple[Callable[[Any], object], Any]
 
 
 class Timer(msgspec.Struct, eq=False):
-    """A task that is due later. Cancel it only on its dispatcher's thread."""
+    """A task that is due later. If another thread than its dispatcher's cancels it, it may still run."""
 
     task: Task | None = None
 
@@ -73,6 +73,9 @@ class Dispatcher:
     def wait(self, future: "Future[Any]", timeout: float) -> bool:
         """Whether `future` is done within `timeout`, by this dispatcher's clock. Never call this from an actor."""
         return bool(wait([future], timeout).done)
+
+    def has_mail(self) -> bool:
+        return not self._tasks.empty()
 
     def later(self, delay: float, task: Task) -> Timer:
         """Run `task` in `delay` seconds. Call this only on the dispatcher's thread."""

@@ -13,6 +13,7 @@ from turnkeeper.models.messages.operations import Change, Operation
 from turnkeeper.runtime.telemetry import instruments
 from turnkeeper.supervision.actor import Actor, Mail, OnCrash, Ref
 from turnkeeper.supervision.dispatcher import Dispatcher
+from turnkeeper.supervision.wakeups import Wakeups
 
 # A batch of large drafts would keep every other session waiting, and swell the write-ahead log.
 BATCH_BYTES = 4 * 1024 * 1024
@@ -41,9 +42,9 @@ class BatcherActor(Actor[BatcherMail]):
     and its session is answered with `False`.
     """
 
-    def __init__(self, dispatcher: Dispatcher, board: StatusBoard, on_crash: OnCrash) -> None:
+    def __init__(self, dispatcher: Dispatcher, board: StatusBoard, wakeups: Wakeups | None, on_crash: OnCrash) -> None:
         super().__init__(dispatcher, on_crash)
-        self._board = board
+        self._board, self._wakeups = board, wakeups
         self._core: Ref[Batch] | None = None
         self._waiting: deque[Job] = deque()
         self._prune_at = BATCH_OPERATIONS
@@ -68,22 +69,28 @@ class BatcherActor(Actor[BatcherMail]):
             self._will_flush = True
             self.ref.tell(_Flush())  # behind the mail that is already queued, which can still join the batch
 
+    def on_stop(self) -> None:
+        if self._wakeups:
+            self._wakeups.release()  # or the dispatcher could stop before the hold's timer
+
     def _flush(self) -> None:
         self._will_flush = False
         if self._core is None:
             return
-        waiting, jobs, size = self._waiting, self._jobs, 0
+        waiting, jobs, size, writes = self._waiting, self._jobs, 0, False
         while waiting and size < BATCH_BYTES and len(jobs) < BATCH_OPERATIONS:
             if _is_wanted(job := waiting.popleft()):
                 jobs.append(job)
                 if type(job.operation) is Change:
-                    size += job.operation.size
+                    size, writes = size + job.operation.size, True
                     if job.call:
                         job.call.sent += 1
         if jobs:
             self._batch = Batch([job.operation for job in jobs], self.ref)
             self._sent_at = self.dispatcher.clock()
             self._board.note_batch(self._sent_at)
+            if self._wakeups and writes:
+                self._wakeups.hold()
             self._core.tell(self._batch)
 
     def _finish(self, outcomes: list[Any]) -> None:

@@ -1,5 +1,6 @@
 """How a host starts its core."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 from turnkeeper._engine.seams import Seams
@@ -8,6 +9,7 @@ from turnkeeper.actors.system import StartChild
 from turnkeeper.models.errors import InvalidArgument
 from turnkeeper.models.hosts import Profile
 from turnkeeper.runtime import sidecar_main
+from turnkeeper.supervision.actor import OnCrash
 
 if TYPE_CHECKING:
     from turnkeeper.models.store.location import Location
@@ -16,7 +18,12 @@ CoreKind = Literal["thread", "process"]
 
 
 def core_child(
-    kind: CoreKind, location: "Location", profile: Profile, hidden: frozenset[str], seams: Seams
+    kind: CoreKind,
+    location: "Location",
+    profile: Profile,
+    hidden: frozenset[str],
+    seams: Seams,
+    before_sync: Callable[[], None],
 ) -> StartChild:
     """`hidden` names the environment variables that a child process must not inherit."""
     # These load peewee, which a sidecar does without.
@@ -29,12 +36,14 @@ def core_child(
             f"importing {sidecar_main.importing!r} opens a host, which a sidecar must not; "
             "put that code under `if __name__ == '__main__':`, or the agent in a module of its own"
         )
+
+    def start_thread(on_crash: OnCrash) -> Core:
+        connection = connect_as_host(location, profile)
+        connection.before_sync = before_sync
+        return Core(LocalStore(connection, seams.run_batch or run_batch), seams.dispatcher("core"), on_crash)
+
     if kind == "thread":
-        return lambda on_crash: Core(
-            LocalStore(connect_as_host(location, profile), seams.run_batch or run_batch),
-            seams.dispatcher("core"),
-            on_crash,
-        )
+        return start_thread
     if location.address == ":memory:":
         raise InvalidArgument("a ':memory:' store would die with its core; give a file's path, or use core='thread'")
     return lambda on_crash: CoreProcess(location, profile, hidden, seams.dispatcher("core"), on_crash)

@@ -79,7 +79,9 @@ class Engine:
         self._policy = restart
         defaults = self.services.default_provider, self.services.default_model
         self.profile = Profile(limits, on_result is not None, *defaults, self.services.providers)
-        self._core = core_child(core, self.location, self.profile, self.services.secret_variables(), seams.current)
+        hidden = self.services.secret_variables()
+        self._core = core_child(core, self.location, self.profile, hidden, seams.current, self._before_sync)
+        self._syncs_here = core == "thread" and not self.location.shared
         self._seams = seams.current
         self.has_sidecar = isinstance(agent, Sidecar)
         self._env = Environment(new_id(), auto_resume=auto_resume, shared=self.location.shared).following(self.profile)
@@ -118,10 +120,9 @@ class Engine:
         self._bridge, self._loop_watch = bridge, LoopWatch(bridge.loop)
         location = cast("SharedLocation", self.location)
         join = partial(location.presence, self.limits.lease) if location.shared else None
-        self.system = ActorSystem(
-            Blueprint(self._env, self._policy, self.services.new_run, self._results_owed, join, self._seams.dispatcher)
-        )
-        bridge.main_source = self.system.dispatcher
+        parts = self._env, self._policy, self.services.new_run, self._results_owed, join, self._seams.dispatcher
+        self.system = ActorSystem(Blueprint(*parts, syncs_here=self._syncs_here))
+        bridge.wakeups = self.system.wakeups
         caller = LoopCaller(self.system, bridge)
         self.services.bind(caller, bridge)
         if self._on_result is not None:
@@ -223,6 +224,9 @@ class Engine:
         # A long recovery goes on behind the first calls.
         if self._lifecycle.wait(recovered, self.limits.call_timeout) and isinstance(e := recovered.result(), Exception):
             raise e
+
+    def _before_sync(self) -> None:
+        self.system.wakeups.release()
 
     def _results_owed(self, session_id: str) -> None:
         if self._results:

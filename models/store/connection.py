@@ -43,6 +43,8 @@ class Connection:
     database: peewee.Database
     interleaved = False
     """Whether others may have written since a session was read, though none can while this is open."""
+    before_sync: Callable[[], None] | None = None
+    """Called when a batch is written, and only its commit is left."""
 
     @cached_property
     def contention(self) -> Contention:

@@ -36,6 +36,8 @@ def commit(connection: Connection, changes: Sequence[Change], *, verify: bool) -
         new = [change for change, known in zip(changes, verdicts, strict=True) if known is None]
         write_rows(connection, new)
         connection.announce(new)
+        if connection.before_sync:
+            connection.before_sync()
     return [True if known is None else known for known in verdicts]
 
 

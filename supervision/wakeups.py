@@ -1,0 +1,58 @@
+"""Chooses the moment at which a dispatcher's answers wake the threads that wait for them."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from turnkeeper.supervision.dispatcher import Dispatcher, Task, Timer
+
+# Enough for the next commit to be on its way: sessions hand their changes to the batcher, which then sends them.
+ROUNDS_OF_MAIL = 3
+LONGEST_HOLD = 0.005
+
+
+class Wakeups:
+    """A woken thread competes for the interpreter's lock, so it is best woken when the others have no use for that.
+
+    That is after the dispatcher's mail, and if that mail starts a commit, once the commit waits for the disk.
+    """
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._due: deque[Task] = deque()
+        self._will_release = False
+        self._hold = Timer()
+
+    def add(self, wake: Callable[[Any], object], argument: Any) -> None:
+        """On any thread but the dispatcher's, this calls `wake` at once."""
+        if self._dispatcher.thread_id != threading.get_ident():
+            wake(argument)
+            return
+        self._due.append((wake, argument))
+        if not self._will_release:
+            self._will_release = True
+            self._dispatcher.post((self._after_mail, ROUNDS_OF_MAIL))
+
+    def hold(self) -> None:
+        """Keep back those that are due until `release`, or for `LONGEST_HOLD`. Call this on the dispatcher's thread."""
+        if self._due and not self._hold.task:
+            self._hold = self._dispatcher.later(LONGEST_HOLD, (Wakeups.release, self))
+
+    def release(self) -> None:
+        """Wake all that are due. Call this on any thread."""
+        self._hold.cancel()
+        self._will_release = False  # first, so that one that is added meanwhile is not left behind
+        with suppress(IndexError):  # another thread may take the last
+            while self._due:
+                wake, argument = self._due.popleft()
+                wake(argument)
+
+    def _after_mail(self, rounds: int) -> None:
+        if self._hold.task:
+            return
+        if rounds > 1 and self._dispatcher.has_mail():
+            self._dispatcher.post((self._after_mail, rounds - 1))
+        else:
+            self.release()
