@@ -43,7 +43,7 @@ def select(names: tuple[str, ...]) -> dict[str, list[str]]:
 def main(names: tuple[str, ...], runs: int | None, quick: bool, here: bool, saved: Path | None, folder: Path) -> None:
     """Run the benchmarks in NAMES, or else those that the docs report, whose figures go to build/speed.json.
 
-    BENCHMARK/CASE names one case, such as throughput/Host, and `all` is all but soak and peer-settings.
+    BENCHMARK/CASE names one case, such as throughput/Host, and `all` is all but soak, peer-settings and release.
 
     The exit status is 1 if a case failed to do its work. A missed target is only reported.
     """

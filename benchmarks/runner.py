@@ -42,7 +42,7 @@ USUAL = (
     "conversations-postgres",
 )
 ALL = (*USUAL, "slow-disk")
-NAMES = (*ALL, "soak", "peer-settings")
+NAMES = (*ALL, "soak", "peer-settings", "release")
 
 
 def load(name: str) -> Benchmark:

@@ -3,6 +3,7 @@
 import itertools
 import os
 
+_FIRST = 0x10000000  # so that all are equally long
 _counter = itertools.count()
 _prefix = ""
 
@@ -10,12 +11,12 @@ _prefix = ""
 def reseed(prefix: str | None = None) -> None:
     """Begin a new series of ids. Only a simulation gives a `prefix`, so that its ids repeat."""
     global _counter, _prefix
-    _counter, _prefix = itertools.count(), prefix or os.urandom(8).hex()
+    _counter, _prefix = itertools.count(_FIRST), prefix or os.urandom(8).hex()
 
 
 def new_id() -> str:
     # Ids from one process sort in order, which keeps index writes close together.
-    return f"{_prefix}{next(_counter):08x}"
+    return _prefix + hex(next(_counter))[2:]
 
 
 reseed()

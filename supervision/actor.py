@@ -8,7 +8,6 @@ It differs from `pykka.ThreadingActor` where an embedded library must:
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
 
 M = TypeVar("M", contravariant=True)
 OnCrash = Callable[[BaseException], None]
+_ALWAYS = {answer: answer.__bool__ for answer in (True, False)}
 
 
 class Mail(msgspec.Struct, frozen=True):
@@ -45,8 +45,11 @@ class Ref(pykka.ActorRef[Any], Generic[M]):
 
     def __init__(self, actor: "Actor[Any]") -> None:
         super().__init__(actor)
+        self.note_life(True)
+
+    def note_life(self, alive: bool) -> None:
         # Pykka asks this for every message, and a builtin takes no Python frame.
-        self.is_alive = partial(bool, actor._life)  # type: ignore[method-assign]
+        self.is_alive = _ALWAYS[alive]  # type: ignore[method-assign]
 
     def tell(self, message: M | Crash) -> None:
         try:
@@ -76,7 +79,7 @@ class Actor(pykka.Actor, Generic[M]):
     def __init__(self, dispatcher: Dispatcher, on_crash: OnCrash | None = None) -> None:
         self.dispatcher = dispatcher
         self._on_crash = on_crash
-        self._life = [True]
+        self._alive = True
         super().__init__()
         self.ref: Ref[M] = Ref(self)
         self._actor_ref = self.ref
@@ -91,8 +94,9 @@ class Actor(pykka.Actor, Generic[M]):
 
     def stop(self) -> None:
         """End at once. Unlike in Pykka, `on_stop` runs after a crash too."""
-        if self._life:
-            self._life.clear()
+        if self._alive:
+            self._alive = False
+            self.ref.note_life(False)
             self.actor_stopped.set()
             try:
                 self.on_stop()
@@ -107,7 +111,7 @@ class Actor(pykka.Actor, Generic[M]):
         """A message came too late. Whoever waits for its answer must be told."""
 
     def _handle(self, message: Any) -> None:
-        if not self._life:
+        if not self._alive:
             return self.on_dead_letter(message)
         try:
             if type(message) is Crash:
@@ -121,7 +125,7 @@ class Actor(pykka.Actor, Generic[M]):
     def _open(self, envelope: "Envelope[Any]") -> None:
         assert envelope.reply_to
         try:
-            if not self._life:
+            if not self._alive:
                 raise pykka.ActorDeadError(f"{self} stopped before handling the message")
             envelope.reply_to.set(self._handle_receive(envelope.message))
         except BaseException:
