@@ -1,5 +1,8 @@
 """What a session's running turn has streamed since the last checkpoint."""
 
+from dataclasses import dataclass, field
+from typing import ClassVar
+
 from turnkeeper.models.messages.notices import Streamed
 from turnkeeper.models.messages.operations import Loaded
 from turnkeeper.models.messages.protocol import Emit
@@ -7,12 +10,11 @@ from turnkeeper.models.parts import PartKey
 from turnkeeper.models.rules import State
 
 
+@dataclass(slots=True, eq=False)
 class ReplyStream:
-    watched_elsewhere = False
+    watched_elsewhere: ClassVar[bool] = False
     """Whether subscribers of other hosts may be watching."""
-
-    def __init__(self) -> None:
-        self.tail: list[Emit] = []
+    tail: list[Emit] = field(default_factory=list)
 
     def add(self, state: State, pieces: list[Emit]) -> None:
         self.tail += pieces

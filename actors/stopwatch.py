@@ -10,6 +10,8 @@ LOOKS_PER_LIMIT = 16
 class Stopwatch:
     """Times a turn over all its starts on this host, but only while it waits for no person and no slot."""
 
+    __slots__ = ("_most", "_signs", "_silent", "_since", "_stall", "_step", "_worked", "turn_id")
+
     def __init__(self, limits: Limits) -> None:
         self._stall, self._most = limits.stall_timeout or inf, limits.turn_timeout or inf
         self._step = min(self._stall, self._most) / LOOKS_PER_LIMIT

@@ -41,6 +41,7 @@ class Killed(Exception):
 class Ref(pykka.ActorRef[Any], Generic[M]):
     """All that others know of an actor: where to send messages of the type `M`, from any thread."""
 
+    __slots__ = ("actor_inbox", "is_alive")  # what each message needs, in the object itself
     actor_inbox: Any
 
     def __init__(self, actor: "Actor[Any]") -> None:

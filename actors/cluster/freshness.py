@@ -1,17 +1,19 @@
 """Whether a session may trust its state in memory, or must read it first."""
 
+from dataclasses import dataclass
+from typing import ClassVar
+
 from turnkeeper.actors.mail import Call
 
 
+@dataclass(slots=True, eq=False)
 class Freshness:
     """For a host that has its store to itself, where a state that was read stays true."""
 
-    hears_every_change = True
-
-    def __init__(self) -> None:
-        self.stale = True
-        """The session must be read before the next decision."""
-        self._read_for: Call | None = None
+    hears_every_change: ClassVar[bool] = True
+    stale: bool = True
+    """The session must be read before the next decision."""
+    _read_for: Call | None = None
 
     def note_read(self, call: Call) -> None:
         """The session was read after `call` arrived."""

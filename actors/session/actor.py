@@ -75,7 +75,7 @@ class SessionActor(Actor[SessionMail]):
         self._state: State | None = None
         self._freshness = wiring.cluster.freshness()
         self._suspended: _Waiting[None] | None = None
-        self._line = Line(self._env.limits.pending_calls, client=self._env.client)
+        self._line = Line(self._env.limits.pending_calls, self._env.client)
         self._owed_to_runs: dict[Call, None] = {}  # their calls do not pass the router, which keeps all others
         self._new_entries = NewEntries()
         self._waiters = Waiters()

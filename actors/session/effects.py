@@ -1,8 +1,10 @@
 """Brings the agent, the timers and the host's slots in line with each new state of a session."""
 
+from dataclasses import dataclass, field
+
 from turnkeeper.actors.alarm import WakeAt
 from turnkeeper.actors.capacity import SlotUse
-from turnkeeper.actors.delivery import Deliver, DeliveryActor
+from turnkeeper.actors.delivery import Deliver, DeliveryActor, DeliveryMail
 from turnkeeper.actors.mail import Answered, Call, Conditions, Dismiss
 from turnkeeper.actors.session.line import Line
 from turnkeeper.actors.session.observer import Observer
@@ -11,37 +13,37 @@ from turnkeeper.actors.session.wiring import Wiring
 from turnkeeper.models.messages.commands import Tick
 from turnkeeper.models.rows import TurnRow
 from turnkeeper.models.rules import State
-from turnkeeper.supervision.actor import Actor
+from turnkeeper.supervision.actor import Actor, Ref
 from turnkeeper.supervision.dispatcher import Timer
 
 
+@dataclass(slots=True, eq=False)
 class Effects:
     """Part of a session's actor, which keeps `conditions` current."""
 
-    def __init__(
-        self,
-        id: str,
-        actor: Actor[Answered | Call],
-        wiring: Wiring,
-        conditions: Conditions,
-        line: Line,
-        waiters: Waiters,
-    ) -> None:
-        self.conditions = conditions
-        self.observer = Observer(id, wiring.board)
-        self.delivery = DeliveryActor.start(wiring.dispatcher, actor.ref, wiring.new_run, conditions.env.limits)
-        self._id, self._session, self._later = id, actor.ref, actor.later
-        self._wiring, self._line, self._waiters = wiring, line, waiters
-        self._deadline: float | None = None
-        self._deadline_timer = Timer()
-        self._working = False  # its turn runs here, and waits for no person and no slot
+    _id: str
+    _actor: Actor[Answered | Call]
+    _wiring: Wiring
+    conditions: Conditions
+    _line: Line
+    _waiters: Waiters
+    observer: Observer = field(init=False)
+    delivery: Ref[DeliveryMail] = field(init=False)
+    _deadline: float | None = None
+    _deadline_timer: Timer = field(default_factory=Timer)
+    _working: bool = False  # its turn runs here, and waits for no person and no slot
+
+    def __post_init__(self) -> None:
+        wiring, limits = self._wiring, self.conditions.env.limits
+        self.observer = Observer(self._id, wiring.board)
+        self.delivery = DeliveryActor.start(wiring.dispatcher, self._actor.ref, wiring.new_run, limits)
 
     def stop(self, *, in_mid_step: bool) -> None:
         self.delivery.tell(Dismiss())
         self.observer.stop()
         self._deadline_timer.cancel()
         if self._wiring.capacity:
-            self._wiring.capacity.tell(SlotUse(self._session))
+            self._wiring.capacity.tell(SlotUse(self._actor.ref))
         if in_mid_step and self._wiring.alarm:
             self._wiring.alarm.tell(WakeAt(0))  # the step may have stored a deadline, which only a look will find
 
@@ -81,7 +83,7 @@ class Effects:
         if self._wiring.capacity and state:
             session = state.session
             waiting = session.owner == self.conditions.env.epoch and session.blocked == "capacity"
-            use = SlotUse(self._session, session.user, self._working, waiting or self.needs_its_slot_back(state))
+            use = SlotUse(self._actor.ref, session.user, self._working, waiting or self.needs_its_slot_back(state))
             self._wiring.capacity.tell(use)
 
     def own_turn(self, state: State) -> TurnRow | None:
@@ -93,7 +95,9 @@ class Effects:
             self._deadline_timer.cancel()
             self._deadline = deadline
             if deadline is not None:
-                self._deadline_timer = self._later(deadline - self._wiring.dispatcher.now(), Call(self._id, Tick()))
+                self._deadline_timer = self._actor.later(
+                    deadline - self._wiring.dispatcher.now(), Call(self._id, Tick())
+                )
 
 
 def _has_new_orders(before: State, state: State) -> bool:

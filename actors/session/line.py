@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import chain
 
 from turnkeeper.actors.mail import Burst, Call
@@ -10,15 +11,15 @@ from turnkeeper.models.messages.commands import Refresh, StopTurn, Wait
 from turnkeeper.models.messages.protocol import Append, Renew
 
 
+@dataclass(slots=True, eq=False)
 class Line:
-    _stalled_by: StoreError
-
-    def __init__(self, limit: int, *, client: bool) -> None:
-        self.current: Call | None = None
-        self.waiting: deque[Call] = deque()
-        self.stalled: list[Call] = []
-        """Calls that never expire wait here, in order, for the store to work again."""
-        self._limit, self._client = limit, client
+    _limit: int
+    _client: bool
+    current: Call | None = None
+    waiting: deque[Call] = field(default_factory=deque)
+    stalled: list[Call] = field(default_factory=list)
+    """Calls that never expire wait here, in order, for the store to work again."""
+    _stalled_by: StoreError = field(init=False)
 
     def __iter__(self) -> Iterator[Call]:
         return chain((self.current,) if self.current else (), self.stalled, self.waiting)

@@ -1,5 +1,7 @@
 """The entries that a session has gained since its agent last read the history, so that reading it needs no query."""
 
+from dataclasses import dataclass, field
+
 from turnkeeper.models.checks import size_of
 from turnkeeper.models.messages.protocol import HistoryPage, HistorySince
 from turnkeeper.models.records import Entry
@@ -10,13 +12,13 @@ MAX_ENTRIES = 64
 MAX_BYTES = 256 * 1024
 
 
+@dataclass(slots=True, eq=False)
 class NewEntries:
     """It keeps none until an agent has asked, and gives up on one that stops asking."""
 
-    def __init__(self) -> None:
-        self._after: int | None = None  # the place that `_entries` follow
-        self._entries: list[Entry] = []
-        self._bytes = 0
+    _after: int | None = None  # the place that `_entries` follow
+    _entries: list[Entry] = field(default_factory=list)
+    _bytes: int = 0
 
     def add(self, after: State, rows: list[Row]) -> None:
         if self._after is None:

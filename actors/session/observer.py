@@ -1,5 +1,6 @@
 """Tells those who monitor the host what a session does: `status()`, the log, spans and metrics."""
 
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from turnkeeper.actors.status import StatusBoard
@@ -14,15 +15,15 @@ if TYPE_CHECKING:
 TROUBLED = ("failing", "backoff")
 
 
+@dataclass(slots=True, eq=False)
 class Observer:
+    _id: str
+    _board: StatusBoard
     _span: "Span | None" = None
     _run: str | None = None
     _trouble: str | None = None
-
-    def __init__(self, session_id: str, board: StatusBoard) -> None:
-        self._id, self._board = session_id, board
-        self._linked: set[str] = set()
-        self._fell_due: dict[str, float] = {}
+    _linked: set[str] = field(default_factory=set)
+    _fell_due: dict[str, float] = field(default_factory=dict)
 
     @property
     def troubled(self) -> bool:

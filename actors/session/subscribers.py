@@ -1,6 +1,7 @@
 """What one session shows to those who watch it. It costs the same for any number of them."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -27,14 +28,14 @@ class View:
         return Published("snapshot", self.snapshot)
 
 
+@dataclass(slots=True, eq=False)
 class Subscribers:
-    def __init__(self, host_feed: Feed) -> None:
-        self._host_feed = host_feed
-        self._announced = False
-        self._feed: Feed | None = None  # no events are made until someone has a cursor
-        # Kept for a moment, for a crowd that comes at once.
-        self._entries: tuple[Entry, ...] | None = None
-        self._view: View | None = None
+    _host_feed: Feed
+    _announced: bool = False
+    _feed: Feed | None = None  # no events are made until someone has a cursor
+    # Kept for a moment, for a crowd that comes at once.
+    _entries: tuple[Entry, ...] | None = None
+    _view: View | None = None
 
     @property
     def present(self) -> bool:

@@ -1,5 +1,7 @@
 """The calls that wait for a message's result, or for the answer to a request."""
 
+from dataclasses import dataclass, field
+
 from turnkeeper.actors.mail import Call
 from turnkeeper.models.errors import NotFound, TurnStopped, turn_over
 from turnkeeper.models.messages.operations import Loaded
@@ -16,19 +18,22 @@ RECENT_RESULT_CHARS = 2048
 _Parked = dict[str, dict[Call, None]]
 
 
+@dataclass(slots=True, eq=False)
 class Waiters:
-    def __init__(self) -> None:
-        self._on_message: _Parked = {}
-        self._on_request: _Parked = {}
-        self._on_erased: _Parked = {}
-        self.settled: list[tuple[Call, Approval | list[Answer] | None]] = []
-        """Answers that the agent has not been given yet."""
-        self._parked = {"message": self._on_message, "request": self._on_request, "erased": self._on_erased}
-        self._recent: dict[str, Result] = {}
-        self.recent = self._recent.get
+    _on_message: _Parked = field(default_factory=dict)
+    _on_request: _Parked = field(default_factory=dict)
+    _on_erased: _Parked = field(default_factory=dict)
+    _recent: dict[str, Result] = field(default_factory=dict)
+    settled: list[tuple[Call, Approval | list[Answer] | None]] = field(default_factory=list)
+    """Answers that the agent has not been given yet."""
+
+    def recent(self, message_id: str) -> Result | None:
+        return self._recent.get(message_id)
 
     def park(self, call: Call, pending: Pending) -> None:
-        call.park(self._parked[pending.on].setdefault(pending.id, {}))
+        on = pending.on
+        parked = self._on_message if on == "message" else self._on_request if on == "request" else self._on_erased
+        call.park(parked.setdefault(pending.id, {}))
 
     def unpark_waits(self) -> list[Call]:
         """The `wait` calls, which are then the session's to decide again."""
