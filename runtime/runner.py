@@ -62,10 +62,8 @@ class Runner:
     def _obey(self, order: StartRun | Order) -> None:
         if isinstance(order, StartRun):
             turn = Turn(order.start, order.serve, self._bridge, self._limits, self._histories)
-            self._runs[order.start.run] = (
-                turn,
-                self._bridge.loop.create_task(self._run(order.start.run, turn, order.span)),
-            )
+            run = order.start.run
+            self._runs[run] = turn, self._bridge.loop.create_task(self._run(run, turn, order.span))
         elif order.run in self._runs:
             turn, task = self._runs[order.run]
             if isinstance(order, Offer):

@@ -75,9 +75,13 @@ class RouterActor(Actor[RouterMail]):
         self._loads_until_sweep = LOADS_PER_SWEEP
 
     def on_receive(self, message: RouterMail) -> None:
+        if type(message) is Call:
+            self._route(message)
+        else:
+            self._hear(message)
+
+    def _hear(self, message: RouterMail) -> None:
         match message:
-            case Call():
-                self._route(message)
             case Withdraw(call):
                 call.answer(None)
             case ExpireCalls():

@@ -14,15 +14,15 @@ from turnkeeper.models.store.writes import Outcome, commit
 
 def run_batch(connection: Connection, batch: Sequence[Operation[Any]]) -> list[Any]:
     """The outcome of each operation. If this raises, or they are `StoreAway`, any change may have landed."""
-    changes = [operation for operation in batch if isinstance(operation, Change)]
-    queries = [operation for operation in batch if isinstance(operation, Query)]
+    changes = [operation for operation in batch if type(operation) is Change]
+    queries = [operation for operation in batch if isinstance(operation, Query)] if len(changes) < len(batch) else []
     try:
         connection.reconnect_if_lost()
         stored = iter(_commit_all(connection, changes) if changes else ())
         answers = iter(_answer_all(connection, queries) if queries else ())
     except StoreAway as away:
         return [away] * len(batch)
-    return [next(stored if isinstance(operation, Change) else answers) for operation in batch]
+    return [next(stored if type(operation) is Change else answers) for operation in batch]
 
 
 def _commit_all(connection: Connection, changes: list[Change]) -> Sequence[Outcome]:
