@@ -145,7 +145,7 @@ class Idle(Mail, frozen=True):
     session_id: str
 
 
-class Busy(Mail, frozen=True):
+class WorkLeft(Mail, frozen=True):
     """From each session of a closing host, whenever it changes whether it has work to finish."""
 
     session_id: str

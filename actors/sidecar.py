@@ -20,7 +20,7 @@ from turnkeeper.models.messages.protocol import (
     CallTool,
     Emit,
     End,
-    History,
+    HistoryAfter,
     HistorySince,
     Offer,
     Offered,
@@ -65,7 +65,7 @@ class _Run:
         """What refused entries did not close after all. Kept apart, because another thread finds that out."""
 
     @cached_property
-    def reads(self) -> deque[tuple[History | HistorySince, Reply]]:
+    def reads(self) -> deque[tuple[HistoryAfter | HistorySince, Reply]]:
         return deque()
 
 
@@ -194,7 +194,7 @@ class SidecarConnection(ChildConnection):
         run = self._runs.get(call.run)
         if run is None:
             raise turn_over()
-        if isinstance(call, History | HistorySince):
+        if isinstance(call, HistoryAfter | HistorySince):
             if len(run.reads) >= self._limits.pending_calls:
                 raise Unavailable("too many history calls wait in this turn; slow down, or see Limits.pending_calls")
             run.reads.append((call, reply))

@@ -17,7 +17,7 @@ from zoneinfo import ZoneInfo
 from openai import AsyncOpenAI
 
 from turnkeeper import Host, Tool, Turn, Usage
-from turnkeeper.agents.toolkit import Call, Conversation, File, Item, Options, Prompt, Response, StreamCut
+from turnkeeper.agents.toolkit import Conversation, File, Item, Options, Prompt, Response, StreamCut, ToolCall
 
 MAX_REQUESTS = 50
 OPTIONS = Options("openai_tool_loop")
@@ -66,7 +66,7 @@ async def read(chunks, emit) -> Response:
                     await emit(piece.function.arguments, "tool_input", call["id"])
     if finish is None:
         raise StreamCut
-    return Response(text, [Call(**call) for call in calls.values()], usage, finish in ("length", "content_filter"))
+    return Response(text, [ToolCall(**call) for call in calls.values()], usage, finish in ("length", "content_filter"))
 
 
 async def agent(turn: Turn, model: str, **client_options) -> None:

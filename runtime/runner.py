@@ -9,7 +9,7 @@ from turnkeeper.models.limits import Limits
 from turnkeeper.models.log import log_failure
 from turnkeeper.models.messages.protocol import Abort, End, Offer, Offered, Order, Serve, Start, Steering
 from turnkeeper.runtime import telemetry
-from turnkeeper.runtime.histories import Histories
+from turnkeeper.runtime.entry_cache import EntryCache
 from turnkeeper.runtime.loop import LoopBridge
 from turnkeeper.runtime.turn import Agent, Turn
 from turnkeeper.supervision.actor import Mail
@@ -53,7 +53,7 @@ class Runner:
         self._agent = agent
         self._bridge = bridge
         self._limits = limits
-        self._histories = Histories(limits.history_bytes)
+        self._entry_cache = EntryCache(limits.history_bytes)
         self._runs: dict[str, tuple[Turn, asyncio.Task[None]]] = {}
 
     def tell(self, message: StartRun | Order) -> None:
@@ -61,7 +61,7 @@ class Runner:
 
     def _obey(self, order: StartRun | Order) -> None:
         if isinstance(order, StartRun):
-            turn = Turn(order.start, order.serve, self._bridge, self._limits, self._histories)
+            turn = Turn(order.start, order.serve, self._bridge, self._limits, self._entry_cache)
             run = order.start.run
             self._runs[run] = turn, self._bridge.loop.create_task(self._run(run, turn, order.span))
         elif order.run in self._runs:

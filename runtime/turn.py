@@ -16,15 +16,15 @@ from turnkeeper.models.messages.protocol import RecordRole, Serve, Start, TurnCa
 from turnkeeper.models.messages.turn_checks import check_turn_call
 from turnkeeper.models.parts import OpenBytes, PartKind
 from turnkeeper.models.records import Answer, Approval, Draft, Effect, Entry, Message, Question, Request, Usage
-from turnkeeper.runtime.histories import Histories, extended
+from turnkeeper.runtime.entry_cache import EntryCache, extended
 from turnkeeper.runtime.loop import LoopBridge
 
 
 class Turn:
     """What an agent is given: one turn of one session. Call `take()` before every model request."""
 
-    def __init__(self, start: Start, serve: Serve, bridge: LoopBridge, limits: Limits, histories: Histories) -> None:
-        self._histories = histories
+    def __init__(self, start: Start, serve: Serve, bridge: LoopBridge, limits: Limits, cache: EntryCache) -> None:
+        self._entry_cache = cache
         self.id = start.turn_id
         self.session_id = start.session_id
         self.starts = int(start.run.rpartition(".")[2])
@@ -169,12 +169,12 @@ class Turn:
         Raises:
             TurnStopped: The turn is over.
         """
-        known, more = self._histories.take(self.session_id), True
+        known, more = self._entry_cache.take(self.session_id), True
         while more:
             page = await self._call(protocol.HistorySince(self._run, known.version, known.place))
             known, more = extended(known, page), page.more
         self._check_not_over()
-        self._histories.keep(self.session_id, known)
+        self._entry_cache.keep(self.session_id, known)
         entries = known.entries.copy()
         self._read = next((entry.id for entry in reversed(entries) if entry.role == "user"), self._read)
         return entries

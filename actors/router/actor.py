@@ -49,7 +49,7 @@ class _Mend(Mail, frozen=True):
     session_id: str
 
 
-_FromSessions = mail.Idle | mail.Busy | mail.SessionCrashed
+_FromSessions = mail.Idle | mail.WorkLeft | mail.SessionCrashed
 _News = mail.ChildChanged | mail.Standing | mail.HostsChanged | mail.Answered
 _Timers = ExpireCalls | TimeOut | _Sweep | _Mend
 RouterMail = Call | Withdraw | Close | Drain | mail.KillSession | _FromSessions | _News | _Timers
@@ -112,7 +112,7 @@ class RouterActor(Actor[RouterMail]):
                 self._health.close(stage)
                 self._busy = set(self._sessions)
                 self._broadcast(self._health.conditions())
-            case mail.Busy(id, busy):
+            case mail.WorkLeft(id, busy):
                 (self._busy.add if busy and id in self._sessions else self._busy.discard)(id)
             case Drain() if self._busy or self._calls.wait_for_store:
                 self.later(DRAIN_POLL, message)

@@ -64,7 +64,7 @@ class SessionActor(Actor[SessionMail]):
         self,
         id: str,
         wiring: Wiring,
-        router: Ref[Call | mail.Idle | mail.Busy | mail.SessionCrashed],
+        router: Ref[Call | mail.Idle | mail.WorkLeft | mail.SessionCrashed],
         conditions: Conditions,
     ) -> None:
         super().__init__(wiring.dispatcher)
@@ -95,7 +95,7 @@ class SessionActor(Actor[SessionMail]):
         else:
             self._hear(message)
         if self._env.closing:
-            self._router.tell(mail.Busy(self.id, self._is_busy()))
+            self._router.tell(mail.WorkLeft(self.id, self._is_busy()))
 
     def _hear(self, message: SessionMail) -> None:
         match message:

@@ -14,7 +14,7 @@ from typing import Any
 from msgspec import Raw
 
 from turnkeeper._client import socket_file
-from turnkeeper._client.socket_file import Listener
+from turnkeeper._client.socket_file import ListeningSocket
 from turnkeeper._client.wire import CALLS, HOST_CALLS, VERSION, Hello, Invoke, Progress, Returned, Subscribe, Wire
 from turnkeeper._engine.backend import Backend
 from turnkeeper._front import Front
@@ -49,7 +49,7 @@ class Door:
 
     def __init__(self, backend: Backend, system: ActorSystem, store_path: str) -> None:
         self._backend, self._system, self._store_path = backend, system, store_path
-        self._listener: Listener | None = None
+        self._listener: ListeningSocket | None = None
         self._thread: threading.Thread | None = None
         self._loop: LoopThread | None = None
         self._guests: list[_Guest] = []
@@ -97,7 +97,7 @@ class Door:
         """Also after somebody has removed the address, but never beside a file that has taken the store's place."""
         try:
             if os.path.samestat(os.stat(self._store_path), self._store):
-                old, self._listener = self._listener, Listener(self._store_path)
+                old, self._listener = self._listener, ListeningSocket(self._store_path)
                 self._note(None)
                 if old:
                     old.close()
@@ -120,7 +120,7 @@ class Door:
                 self._note(error)
                 self._wait_for(None)
 
-    def _wait_for(self, listener: Listener | None) -> bool:
+    def _wait_for(self, listener: ListeningSocket | None) -> bool:
         """Whether it is time to shut."""
         poll = select.poll()
         poll.register(self._alarm, select.POLLIN)

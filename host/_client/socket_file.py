@@ -19,7 +19,7 @@ _LOCAL_PEERCRED = 1
 _ours: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
 
 
-class Listener:
+class ListeningSocket:
     """Make one only while holding the file's lock, since it replaces the address of a host that was killed."""
 
     def __init__(self, store_path: str) -> None:

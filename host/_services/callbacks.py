@@ -11,7 +11,7 @@ from turnkeeper._waiting import LoopCaller
 from turnkeeper.supervision.process import start_thread
 
 
-class Overdue(Exception):
+class CallbackTimeout(Exception):
     """The function did not return in time. A `TimeoutError` could be the function's own."""
 
 
@@ -45,7 +45,7 @@ class Callbacks:
                 finally:
                     task.cancel()
         except TimeoutError:
-            raise Overdue from None
+            raise CallbackTimeout from None
         except RuntimeError as error:  # no thread could be started
             raise Raised(error) from None
 

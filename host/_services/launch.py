@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from turnkeeper._services.callbacks import Callbacks, Overdue, Raised
+from turnkeeper._services.callbacks import Callbacks, CallbackTimeout, Raised
 from turnkeeper._services.run import ServedRun
 from turnkeeper.models.checks import check_size
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, Unavailable, describe
@@ -53,7 +53,7 @@ class Launcher:
         )
         try:
             launch, credentials = self._checked(await callbacks.run(self._resolver, timeout, request))
-        except Overdue:
+        except CallbackTimeout:
             raise Unavailable(f"the launch was not resolved within {timeout:g} s; see Limits.call_timeout") from None
         except Raised as raised:
             raise self._typed(raised.error, start.session_id) from None

@@ -19,7 +19,7 @@ from turnkeeper.models.messages.protocol import (
     Emit,
     End,
     FollowUp,
-    History,
+    HistoryAfter,
     Start,
     TurnCall,
 )
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 C = TypeVar("C", bound=Command[Any])
 
 PARALLEL_TOOLS = 32
-_SERVED_BY_SERVICES = frozenset((History, CallTool, Credential, FollowUp))
+_SERVED_BY_SERVICES = frozenset((HistoryAfter, CallTool, Credential, FollowUp))
 
 
 class ServedRun(Run):

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turnkeeper._services.callbacks import Callbacks, Overdue, Raised
+from turnkeeper._services.callbacks import Callbacks, CallbackTimeout, Raised
 from turnkeeper._services.launch import Launcher
 from turnkeeper._services.run import ServedRun
 from turnkeeper._services.tools import ToolCalls, tools_by_name
@@ -20,7 +20,7 @@ from turnkeeper.models.limits import Limits
 from turnkeeper.models.log import log_failure
 from turnkeeper.models.messages import Reply, commands
 from turnkeeper.models.messages.operations import ReadHistory
-from turnkeeper.models.messages.protocol import CallTool, Credential, FollowUp, History, Start, TurnCall
+from turnkeeper.models.messages.protocol import CallTool, Credential, FollowUp, HistoryAfter, Start, TurnCall
 from turnkeeper.models.records import Message, Principal
 from turnkeeper.models.rules.permissions import stricter
 from turnkeeper.models.rules.requests import planning
@@ -125,7 +125,7 @@ class Services:
         if isinstance(call, CallTool):
             with telemetry.current(run.span):
                 return await self._tool_calls.call(run, call)
-        if isinstance(call, History):
+        if isinstance(call, HistoryAfter):
             return await self._caller.ask(None, ReadHistory(run.start.session_id, call.after), expires=False)
         if isinstance(call, Credential):
             return run.credential(run.secrets.redact(call.provider))
@@ -163,7 +163,7 @@ class Services:
         if self._allow_follow_up is not None:
             try:
                 allowed = await self._callbacks.run(self._allow_follow_up, self._limits.call_timeout, sender, target)
-            except (Raised, Overdue) as error:
+            except (Raised, CallbackTimeout) as error:
                 log_failure(
                     "allow_follow_up failed", error.error if isinstance(error, Raised) else error, session_id=sender
                 )

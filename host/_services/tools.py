@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from turnkeeper._services.callbacks import Callbacks, Overdue, Raised
+from turnkeeper._services.callbacks import Callbacks, CallbackTimeout, Raised
 from turnkeeper._services.run import ServedRun
 from turnkeeper._waiting import LoopCaller
 from turnkeeper.models.checks import check_size, json_size
@@ -92,7 +92,7 @@ class ToolCalls:
         except Raised as raised:
             log_failure(f"tool {call.name!r} failed in turn {start.turn_id}", raised.error, session_id=start.session_id)
             raise ToolFailed("raised", f"tool {call.name!r} raised {describe(raised.error)}") from None
-        except Overdue:
+        except CallbackTimeout:
             late = f"tool {call.name!r} gave no result within {tool.timeout:g} s; it may have had its effect"
             raise ToolFailed("timeout", late) from None
         finally:

@@ -29,7 +29,7 @@ _HEADERS = {
 
 
 def create_page(host: AsyncHost, suggestions: Mapping[str, str]) -> ASGIApp:
-    """Whoever reaches this is the owner of every session, so it belongs behind a `Gate`."""
+    """Whoever reaches this is the owner of every session, so it belongs behind a `TokenGuard`."""
 
     async def owner(_: Request) -> Principal:
         return OWNER
@@ -43,7 +43,7 @@ def create_page(host: AsyncHost, suggestions: Mapping[str, str]) -> ASGIApp:
     return Router([*routes, Mount("", app)])
 
 
-class Gate:
+class TokenGuard:
     """Admits requests to `/TOKEN/...` that no other site made.
 
     The token is in the path, because a browser would send a cookie to every other server on this machine too.

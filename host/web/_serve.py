@@ -16,7 +16,7 @@ import uvicorn
 from turnkeeper.host import AsyncHost
 from turnkeeper.models.errors import InvalidArgument
 from turnkeeper.models.store.location import is_connection_string
-from turnkeeper.web._page import Gate, create_page
+from turnkeeper.web._page import TokenGuard, create_page
 
 LOOPBACK = "127.0.0.1"
 
@@ -54,7 +54,7 @@ async def serve(
                     _remember(record, f"{port} {token}")
                 except OSError as error:
                     tell(f"The address will change at the next start, since {record} cannot be written: {error}")
-            gate = Gate(create_page(host, suggestions), port, token)
+            gate = TokenGuard(create_page(host, suggestions), port, token)
             config = uvicorn.Config(
                 gate,
                 lifespan="off",

@@ -131,7 +131,7 @@ class Append(TurnCall[Entry], frozen=True):
     """A summary that a turn makes so that it can go on."""
 
 
-class History(TurnCall[list[Entry]], frozen=True):
+class HistoryAfter(TurnCall[list[Entry]], frozen=True):
     """Answered with the next page of the history after entry `after`. An empty page is the end."""
 
     method = "history"
@@ -227,7 +227,7 @@ class FollowUp(TurnCall[Message], frozen=True):
 
 ORDERS: tuple[type[Order], ...] = (Start, Offer, Steering, Stop, Abort)
 TURN_CALLS: tuple[type[TurnCall[Any]], ...] = (
-    *(Take, Emit, Append, History, HistorySince, Offered, Renew, End),
+    *(Take, Emit, Append, HistoryAfter, HistorySince, Offered, Renew, End),
     *(Approve, Ask, Propose, CallTool, Credential, FollowUp),
 )
 

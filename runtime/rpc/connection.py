@@ -25,7 +25,7 @@ from turnkeeper.models.errors import (
 )
 from turnkeeper.models.limits import MIB
 from turnkeeper.models.messages import Reply, T
-from turnkeeper.runtime.rpc.frames import MAX_FRAME, FrameParser, Part, split
+from turnkeeper.runtime.rpc.frames import MAX_FRAME, Fragment, FrameParser, split
 from turnkeeper.supervision.actor import Actor, Mail, OnCrash
 from turnkeeper.supervision.dispatcher import Dispatcher
 from turnkeeper.supervision.process import ChildUnusable
@@ -314,7 +314,7 @@ class RpcConnection:
         return pending is not None
 
     def _join_part(self, params: Raw, _: Reply | None) -> None:
-        part = decode(params, Part)
+        part = decode(params, Fragment)
         self._parts += part.text.encode()
         if self.max_incoming and len(self._parts) > self.max_incoming:
             raise TooLarge(f"a message in parts is larger than the limit of {self.max_incoming} bytes")

@@ -10,7 +10,7 @@ from turnkeeper.models.limits import MIB
 MAX_FRAME = 64 * MIB
 
 
-class Part(msgspec.Struct):
+class Fragment(msgspec.Struct):
     """A piece of the JSON text of one message."""
 
     text: str
@@ -47,12 +47,12 @@ class FrameParser:
         return TooLarge(f"a frame is larger than the limit of {self._limit} bytes; send it in `part` frames")
 
 
-def split(message: bytes, limit: int = MAX_FRAME) -> Iterator[Part]:
+def split(message: bytes, limit: int = MAX_FRAME) -> Iterator[Fragment]:
     """Parts that each fit a frame: quoting JSON text at most doubles it."""
     start = 0
     while start < len(message):
         end = start + limit // 4
         while end < len(message) and message[end] & 0xC0 == 0x80:  # not in the middle of a character
             end += 1
-        yield Part(message[start:end].decode(), end >= len(message))
+        yield Fragment(message[start:end].decode(), end >= len(message))
         start = end

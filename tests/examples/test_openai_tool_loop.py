@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from tests.support.model_server import Call, Gate, Reply
+from tests.support.model_server import Gate, Reply, ToolCall
 from tests.support.pydantic_agents import assistant
 from tests.support.serving import EXAMPLES
 from tests.support.talk import ask, hold_of, steer
@@ -25,7 +25,7 @@ def open_chat(model, open_host):
 
 
 def test_a_second_run_goes_on_with_the_conversation(model, tmp_path):
-    model.script(Reply("Checking.", [Call("current_time", UTC_TIME)]), "It is late.")
+    model.script(Reply("Checking.", [ToolCall("current_time", UTC_TIME)]), "It is late.")
     replies = [
         subprocess.check_output([sys.executable, SCRIPT, "scripted", text], cwd=tmp_path, text=True) for text in "AB"
     ]
@@ -44,7 +44,7 @@ def test_without_a_key_it_stores_no_message_for_a_later_run_to_send(model, monke
 
 
 def test_steering_joins_the_next_request_and_bad_calls_are_answered(model, open_chat):
-    calls = [Call("current_time", "{malformed"), Call("current_time", {"zone": "Nowhere"}), Call("missing")]
+    calls = [ToolCall("current_time", "{malformed"), ToolCall("current_time", {"zone": "Nowhere"}), ToolCall("missing")]
     model.script(Reply("Let me see.", calls, during=(gate := Gate())))
     chat = open_chat()
     message = chat.submit("A")
@@ -66,7 +66,7 @@ def test_a_rate_limit_is_a_backoff(model, open_chat):
 
 
 def test_it_can_take_over_a_session_from_pydantic_ai(model, open_host, open_chat):
-    model.script(Reply(calls=[Call("add", {"a": a, "b": 0}) for a in (1, 2)]), "Added.")
+    model.script(Reply(calls=[ToolCall("add", {"a": a, "b": 0}) for a in (1, 2)]), "Added.")
     with open_host(adapt(assistant())) as host:
         ask(host.session("chat"), "A")
     assert ask(open_chat(), "B").reply == "echo: B"

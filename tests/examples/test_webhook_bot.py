@@ -13,7 +13,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from tests.support.clock import limits
-from tests.support.model_server import Call, Gate, Reply
+from tests.support.model_server import Gate, Reply, ToolCall
 from tests.support.pydantic_agents import MODEL
 from tests.support.serving import EXAMPLES, Server
 from tests.support.waiting import PATIENCE, eventually
@@ -130,7 +130,7 @@ def test_replies_go_out_after_a_restart(model, service, bot):
 
 
 def test_it_waits_for_quiet_and_its_reminders_outlive_a_restart(clock, example, model, service):
-    remind = Call("remind", {"about": "the train", "in_minutes": 60})
+    remind = ToolCall("remind", {"about": "the train", "in_minutes": 60})
     model.script(Reply("It leaves at 9:40.", calls=[remind]), Reply("Reminder set."), Reply("Your train!"))
     with TestClient(example.app) as server:
         deliver(server, "room", "When is my train?")

@@ -6,7 +6,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from tests.support.model_server import Call
+from tests.support.model_server import ToolCall
 
 HERE = Path(__file__).parent
 KEY = "a-dummy-key"
@@ -57,7 +57,7 @@ class Claude(RealAgent):
         }
 
     def shell(self, command):
-        return Call("Bash", {"command": command, "description": "Runs a command"})
+        return ToolCall("Bash", {"command": command, "description": "Runs a command"})
 
 
 class Codex(RealAgent):
@@ -87,7 +87,7 @@ class Codex(RealAgent):
     def shell(self, command):
         """Without the escalation, a command runs unasked in a sandbox where it can change nothing."""
         escalated = {"sandbox_permissions": "require_escalated", "justification": "It writes"}
-        return Call("exec_command", {"cmd": command, **escalated})
+        return ToolCall("exec_command", {"cmd": command, **escalated})
 
 
 class Gemini(RealAgent):
@@ -103,7 +103,7 @@ class Gemini(RealAgent):
         return {"GOOGLE_GEMINI_BASE_URL": self.model.origin, "GEMINI_API_KEY": KEY, "GEMINI_CLI_NO_RELAUNCH": "true"}
 
     def shell(self, command):
-        return Call("run_shell_command", {"command": command, "description": "Runs a command"})
+        return ToolCall("run_shell_command", {"command": command, "description": "Runs a command"})
 
 
 class Opencode(RealAgent):
@@ -134,4 +134,4 @@ class Opencode(RealAgent):
         }
 
     def shell(self, command):
-        return Call("bash", {"command": command, "description": "Runs a command"})
+        return ToolCall("bash", {"command": command, "description": "Runs a command"})

@@ -8,7 +8,7 @@ import pytest
 
 from tests.host.agents.acp.driver import adapted, entries, is_gone, open_request, run
 from tests.integrations.acp_agents import KEY, Claude, Codex, Gemini, Opencode
-from tests.support.model_server import Call, Gate, ModelServer, Reply
+from tests.support.model_server import Gate, ModelServer, Reply, ToolCall
 from tests.support.waiting import PATIENCE, eventually
 
 pytestmark = pytest.mark.integration
@@ -131,7 +131,7 @@ def test_a_plan_that_the_agent_hands_over_is_proposed_and_then_carried_out(open_
     chat = open_host(agent()).session("chat")
     chat.configure(mode="plan")
     plans = {
-        Claude: Reply("Here it is.", calls=[Call("ExitPlanMode", {"plan": "1. Make a file"})]),
+        Claude: Reply("Here it is.", calls=[ToolCall("ExitPlanMode", {"plan": "1. Make a file"})]),
         Codex: Reply("Here it is.\n<proposed_plan>\n1. Make a file\n</proposed_plan>"),
     }
     model.script(Reply(calls=[real.shell("touch early.txt")]), plans[type(real)])
@@ -205,7 +205,9 @@ def test_accept_edits_covers_the_project_and_nothing_outside_it(open_host, agent
     chat = open_host(agent()).session("chat")
     chat.configure(permission="accept_edits")
     inside, outside = project / "inside.txt", project.parent / "outside.txt"
-    model.script(*(Reply(calls=[Call("write", {"filePath": str(path), "content": "x"})]) for path in (inside, outside)))
+    model.script(
+        *(Reply(calls=[ToolCall("write", {"filePath": str(path), "content": "x"})]) for path in (inside, outside))
+    )
     message = chat.submit("write both")
     request = open_request(chat)
     assert (inside.exists(), request.effect) == (True, "execute")
@@ -217,7 +219,7 @@ def test_accept_edits_covers_the_project_and_nothing_outside_it(open_host, agent
 def test_a_plan_and_a_compaction(open_host, agent, model, project):
     chat = open_host(agent()).session("chat")
     chat.configure(mode="plan")
-    model.script("1. Write it", Reply(calls=[Call("write", {"filePath": str(project / "a.txt"), "content": "x"})]))
+    model.script("1. Write it", Reply(calls=[ToolCall("write", {"filePath": str(project / "a.txt"), "content": "x"})]))
     model.script("Written.", "The gist.", "Going on.")
     run(chat, "plan it")
     chat.answer(open_request(chat).id, True, permission="accept_edits")

@@ -14,7 +14,7 @@ with needs_extra("acp"):
 from turnkeeper.agents.acp._keys import keys_in
 from turnkeeper.agents.acp._options import Options
 from turnkeeper.agents.acp._process import SupervisedAgent
-from turnkeeper.agents.acp._run import Run
+from turnkeeper.agents.acp._run import TurnRun
 from turnkeeper.models.checks import check_seconds, check_type
 from turnkeeper.models.errors import InvalidArgument, Unsupported
 from turnkeeper.models.limits import RestartPolicy
@@ -115,7 +115,7 @@ class AcpAgent:
         self._supervised = supervised = self._supervised or SupervisedAgent(self._options)
         if supervised.loop is not asyncio.get_running_loop():
             raise Unsupported("this ACP agent serves another host; call adapt() once for each")
-        await Run(turn, supervised, self._options).run()
+        await TurnRun(turn, supervised, self._options).run()
 
     def status(self) -> ChildStatus | None:
         """The health of the process, or `None` if no turn has needed it. Safe from any thread."""

@@ -11,7 +11,7 @@ from turnkeeper.agents.acp import _prompts as prompts
 from turnkeeper.agents.acp._choices import planning
 from turnkeeper.agents.acp._recorder import Recorder
 from turnkeeper.agents.acp._steps import Steps
-from turnkeeper.agents.acp._tools import ToolCall, as_name
+from turnkeeper.agents.acp._tools import ReportedCall, as_name
 from turnkeeper.models.errors import Unavailable
 from turnkeeper.models.records import Approval
 from turnkeeper.runtime.turn import Turn
@@ -61,7 +61,7 @@ class Approvals:
         else:
             await self._decide(call, options, answer)
 
-    async def _decide(self, call: ToolCall, options: list[schema.PermissionOption], answer: Answer) -> None:
+    async def _decide(self, call: ReportedCall, options: list[schema.PermissionOption], answer: Answer) -> None:
         turn = self._turn
         await self._recorder.record_call(call)
         offered = {option.kind: option.option_id for option in reversed(options)}
@@ -91,7 +91,7 @@ class Approvals:
         else:
             self._steps.when(self._approval(call), reply)
 
-    async def _approval(self, call: ToolCall) -> Approval:
+    async def _approval(self, call: ReportedCall) -> Approval:
         name = as_name(self._recorder.safe(call.request_name(self._folder)))
         ask = partial(self._turn.approval, name, effect=call.effect(self._folder))
         with suppress(Unavailable):  # too many requests are open

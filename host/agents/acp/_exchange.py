@@ -16,7 +16,7 @@ from turnkeeper.agents.acp._recorder import Recorder
 from turnkeeper.agents.acp._rpc import Json, dig
 from turnkeeper.agents.acp._session import AgentSession
 from turnkeeper.agents.acp._steps import Steps
-from turnkeeper.agents.acp._tools import ToolCall, block_text
+from turnkeeper.agents.acp._tools import ReportedCall, block_text
 from turnkeeper.models.errors import TurnStopped, Unavailable
 from turnkeeper.runtime.turn import Turn
 
@@ -43,7 +43,7 @@ class Exchange:
         self._steering: asyncio.Future[Json] | None = None
         self._unsent: list[Block] = []
         self._error_text: str | None = None
-        self._last_step: set[ToolCall] | None = None
+        self._last_step: set[ReportedCall] | None = None
         """Once the turn is stopping, the calls that may still finish."""
 
     async def run(self, prompt: list[Block]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from turnkeeper.agents.acp._session import AgentSession
-from turnkeeper.agents.acp._tools import ToolCall, ToolReport, as_name
+from turnkeeper.agents.acp._tools import ReportedCall, ToolReport, as_name
 from turnkeeper.agents.toolkit import mending
 from turnkeeper.agents.toolkit.history import Marks
 from turnkeeper.models.errors import TooLarge
@@ -36,7 +36,7 @@ class Recorder:
         self._text: list[str] = []
         self._message_id: str | None = None
         self._usage = NO_USAGE
-        self._calls: dict[str, ToolCall] = {}
+        self._calls: dict[str, ReportedCall] = {}
         self._used_ids = {entry.call_id for entry in history if entry.call_id}
 
     # Text
@@ -107,14 +107,14 @@ class Recorder:
     def called_tools(self) -> bool:
         return bool(self._calls)
 
-    def open_calls(self) -> set[ToolCall]:
+    def open_calls(self) -> set[ReportedCall]:
         return {call for call in self._calls.values() if not call.closed}
 
-    async def note(self, report: ToolReport) -> ToolCall:
+    async def note(self, report: ToolReport) -> ReportedCall:
         self.heard = True
         call = self._calls.get(report.tool_call_id)
         if call is None or (call.closed and getattr(report, "session_update", None) == "tool_call"):
-            call = self._calls[report.tool_call_id] = ToolCall(mending.call_id(report.tool_call_id, self._used_ids))
+            call = self._calls[report.tool_call_id] = ReportedCall(mending.call_id(report.tool_call_id, self._used_ids))
             self._used_ids.add(call.id)
         progress = call.update(report)
         if call.status != "pending" or progress:
@@ -125,7 +125,7 @@ class Recorder:
             self._emit(("progress", call.id), progress)
         return call
 
-    async def record_call(self, call: ToolCall) -> None:
+    async def record_call(self, call: ReportedCall) -> None:
         if not call.recorded:
             call.recorded = True
             await self.record_text()
@@ -137,7 +137,7 @@ class Recorder:
         for call in self._calls.values():
             await self.record_call(call)
 
-    async def close_call(self, call: ToolCall, text: str, status: str) -> None:
+    async def close_call(self, call: ReportedCall, text: str, status: str) -> None:
         if not call.closed:
             call.closed = True
             self._streams.pop(("progress", call.id), None)

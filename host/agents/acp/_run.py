@@ -34,7 +34,7 @@ class Poisoned(Exception):
         self.recap = recap
 
 
-class Run:
+class TurnRun:
     def __init__(self, turn: Turn, agent: SupervisedAgent, options: Options) -> None:
         self._turn = turn
         self._agent = agent

@@ -28,7 +28,7 @@ _OUTPUT_PIECES = ("terminal_output", "terminal_output_delta", "mcp_output_delta"
 OUTPUT_CHARACTERS = 1_000_000
 
 
-class ToolCall:
+class ReportedCall:
     """ACP reports a call piece by piece. This is the sum of the pieces."""
 
     def __init__(self, id: str) -> None:

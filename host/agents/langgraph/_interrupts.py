@@ -7,7 +7,7 @@ from typing import Any
 
 from langgraph.types import Interrupt
 
-from turnkeeper.agents.toolkit import Call, Conversation, as_json, as_text
+from turnkeeper.agents.toolkit import Conversation, ToolCall, as_json, as_text
 from turnkeeper.models.records import Question
 
 
@@ -24,7 +24,7 @@ async def answers(chat: Conversation, interrupts: list[Interrupt]) -> dict[str, 
 
     async def decide(action: dict[str, Any]) -> dict[str, str]:
         same = (call for call in unasked if (call.name, call.args) == (action["name"], action["args"]))
-        call: Call | None = next((c for c in same if action.get("tool_call_id", c.id) == c.id), None)
+        call: ToolCall | None = next((c for c in same if action.get("tool_call_id", c.id) == c.id), None)
         if call is None:  # an agent within a tool asks
             denial = await chat.tools.denial_within(action["name"], action["args"])
         else:

@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from turnkeeper.agents.toolkit import Call, File, Item, Prompt, Response, as_json
+from turnkeeper.agents.toolkit import File, Item, Prompt, Response, ToolCall, as_json
 from turnkeeper.agents.toolkit.mending import arguments
 from turnkeeper.models.records import Usage
 
@@ -29,7 +29,7 @@ def to_messages(item: Item) -> list[BaseMessage]:
     return [message, *(to_result(call) for call in item.calls if call.result)]
 
 
-def to_result(call: Call) -> ToolMessage:
+def to_result(call: ToolCall) -> ToolMessage:
     assert call.result
     content = as_json(call.result.native) if isinstance(call.result.native, list | tuple) else call.result.text
     status = "success" if call.result.outcome == "success" else "error"
@@ -58,7 +58,7 @@ def stored(message: AIMessage, response: Response) -> dict[str, Any]:
 def to_response(message: AIMessage, broken: Mapping[str | None, str], usage: Usage | None) -> Response:
     """`broken` has the arguments that streamed as invalid JSON, which LangChain completes by guessing."""
     given: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
-    calls = [Call(each["id"], each["name"], broken.get(each["id"], each["args"])) for each in given]
+    calls = [ToolCall(each["id"], each["name"], broken.get(each["id"], each["args"])) for each in given]
     return Response(str(message.text), calls, usage, partial=finish_reason(message) in _CUT_SHORT)
 
 

@@ -65,7 +65,7 @@ def model_in(graph: Any) -> BaseChatModel | None:
     return next((without_retries(model) for depth in range(4, 9) for model in search(graph, depth)), None)
 
 
-class Watch(BaseCallbackHandler):
+class ModelWatcher(BaseCallbackHandler):
     """Streams responses and counts their usage. A plain `def` node calls it from a thread, so it never waits."""
 
     run_inline = raise_error = ignore_chain = True

@@ -20,7 +20,7 @@ from pydantic_core import to_json
 from turnkeeper.agents.langgraph import _interrupts
 from turnkeeper.agents.langgraph._graph import RUN, Kind, Node
 from turnkeeper.agents.langgraph._messages import copied, stored, to_messages, to_response, to_result, usage_of
-from turnkeeper.agents.langgraph._models import Watch
+from turnkeeper.agents.langgraph._models import ModelWatcher
 from turnkeeper.agents.langgraph._state import Saver, State, own_open
 from turnkeeper.agents.toolkit import Conversation, Item, Options, Outcome, Response, Step, classify, wording
 from turnkeeper.models.errors import TurnkeeperError, TurnStopped, Unsupported, describe
@@ -53,7 +53,7 @@ class TurnRun:
     async def answer(self) -> None:
         await self._state.load()
         while True:
-            self._watch = Watch(self.chat, self._release)
+            self._watch = ModelWatcher(self.chat, self._release)
             try:
                 if await self._run():
                     return

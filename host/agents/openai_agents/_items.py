@@ -9,7 +9,7 @@ from agents import FunctionTool
 from openai.types.responses import Response as ApiResponse
 from openai.types.responses import ResponseOutputMessage, ResponseOutputText
 
-from turnkeeper.agents.toolkit import Call, File, Item, Prompt, Response, Step, as_json
+from turnkeeper.agents.toolkit import File, Item, Prompt, Response, Step, ToolCall, as_json
 from turnkeeper.models.launch import ToolSpec
 from turnkeeper.models.records import Usage
 
@@ -17,7 +17,9 @@ from turnkeeper.models.records import Usage
 def to_response(response: ApiResponse, partial: bool) -> Response:
     parts = [part for item in response.output if item.type == "message" for part in item.content]
     text = "".join(part.refusal if part.type == "refusal" else part.text for part in parts)
-    calls = [Call(item.call_id, item.name, item.arguments) for item in response.output if item.type == "function_call"]
+    calls = [
+        ToolCall(item.call_id, item.name, item.arguments) for item in response.output if item.type == "function_call"
+    ]
     return Response(text, calls, to_usage(response.usage) if response.usage else None, partial)
 
 
@@ -53,7 +55,7 @@ def to_input(item: Item) -> list[dict[str, Any]]:
     return [*output, *map(call_item, calls), *_results(item.calls)]
 
 
-def call_item(call: Call) -> dict[str, Any]:
+def call_item(call: ToolCall) -> dict[str, Any]:
     arguments = json.dumps(call.args, ensure_ascii=False)
     return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
 
@@ -88,7 +90,7 @@ def _agent_in(native: Any) -> str | None:
     return native["agent"] if isinstance(native, dict) and isinstance(native.get("agent"), str) else None
 
 
-def _results(calls: Sequence[Call]) -> list[dict[str, Any]]:
+def _results(calls: Sequence[ToolCall]) -> list[dict[str, Any]]:
     outputs = {c.id: as_json((c.result.native or {}).get("output")) or c.result.text for c in calls if c.result}
     return [{"type": "function_call_output", "call_id": id, "output": output} for id, output in outputs.items()]
 

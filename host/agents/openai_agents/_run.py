@@ -15,7 +15,7 @@ from pydantic_core import to_json
 
 from turnkeeper.agents.openai_agents import _items as items
 from turnkeeper.agents.openai_agents._models import SETTINGS, launched_model, request
-from turnkeeper.agents.toolkit import Call, Conversation, Options, Prompt, Response, wording
+from turnkeeper.agents.toolkit import Conversation, Options, Prompt, Response, ToolCall, wording
 from turnkeeper.models.errors import TurnStopped
 from turnkeeper.models.launch import Subagent
 from turnkeeper.runtime.turn import Turn
@@ -220,11 +220,11 @@ class TurnRun(agents.RunHooks[Any]):
         model = self._model(self._active)
         return items.to_response(*await request(model, None, system_instructions=instructions, input=text, **_PLAIN))
 
-    async def _delegate(self, subagent: Subagent, task: str, parent: Call) -> str:
+    async def _delegate(self, subagent: Subagent, task: str, parent: ToolCall) -> str:
         turn, tools, cut = self.chat.turn, self.chat.tools, False
 
         async def call(context: ToolContext[Any], arguments: str) -> str:
-            return (await tools.call_within(parent, Call(context.tool_call_id, context.tool_name, arguments))).text
+            return (await tools.call_within(parent, ToolCall(context.tool_call_id, context.tool_name, arguments))).text
 
         async def respond(**asked: Any) -> ModelResponse:
             nonlocal cut

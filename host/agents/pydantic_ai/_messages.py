@@ -25,7 +25,7 @@ from pydantic_ai import (
     UserPromptPart,
 )
 
-from turnkeeper.agents.toolkit import Call, File, Item, Prompt, Response, as_json, as_text
+from turnkeeper.agents.toolkit import File, Item, Prompt, Response, ToolCall, as_json, as_text
 from turnkeeper.agents.toolkit.mending import arguments
 from turnkeeper.models.json_values import encode
 from turnkeeper.models.records import Usage
@@ -51,7 +51,7 @@ def to_response(response: ModelResponse) -> Response:
     spent = response.usage
     return Response(
         response.text or "",
-        [Call(call.tool_call_id, call.tool_name, call.args) for call in response.tool_calls],
+        [ToolCall(call.tool_call_id, call.tool_name, call.args) for call in response.tool_calls],
         Usage(spent.input_tokens, spent.output_tokens, spent.cache_read_tokens, float(spent.cost or 0) or None),
         partial=response.finish_reason in ("length", "content_filter", "error"),
     )
@@ -88,9 +88,9 @@ def to_messages(item: Item) -> list[ModelMessage]:
     return [each for each in (*before, response, answers) if each.parts]
 
 
-def mend(response: ModelResponse, calls: Sequence[Call]) -> dict[str, Call]:
+def mend(response: ModelResponse, calls: Sequence[ToolCall]) -> dict[str, ToolCall]:
     """Make a response fit to be sent back, in place. Returns `calls` by the id that each now has in it."""
-    partners, by_id = iter(_partners(response.tool_calls, calls)), dict[str, Call]()
+    partners, by_id = iter(_partners(response.tool_calls, calls)), dict[str, ToolCall]()
     parts: list[ModelResponsePart] = []
     for part in response.parts:
         if isinstance(part, ToolCallPart):
@@ -112,7 +112,7 @@ def mend(response: ModelResponse, calls: Sequence[Call]) -> dict[str, Call]:
     return by_id
 
 
-def _partners(parts: Sequence[ToolCallPart], calls: Sequence[Call]) -> Sequence[Call | None]:
+def _partners(parts: Sequence[ToolCallPart], calls: Sequence[ToolCall]) -> Sequence[ToolCall | None]:
     """By place, unless the release before the toolkit recorded them, in any order and with long ids hashed."""
     recorded = {call.recorded_id: call for call in calls}
     hashes = (hashlib.sha256(as_text(part.tool_call_id).encode()).hexdigest()[:32] for part in parts)
@@ -120,13 +120,13 @@ def _partners(parts: Sequence[ToolCallPart], calls: Sequence[Call]) -> Sequence[
     return calls if len(parts) == len(calls) and not all(found) else found
 
 
-def results(calls: Mapping[str, Call]) -> list[ModelRequestPart]:
+def results(calls: Mapping[str, ToolCall]) -> list[ModelRequestPart]:
     """The parts that answer what `mend` returned. What tools add in the user's voice comes last."""
     parts = [part for id, call in calls.items() for part in _result_parts(call, id)]
     return sorted(parts, key=lambda part: not isinstance(part, ToolReturnPart))
 
 
-def _result_parts(call: Call, id: str) -> list[ModelRequestPart]:
+def _result_parts(call: ToolCall, id: str) -> list[ModelRequestPart]:
     if call.result is None:
         return []
     if call.result.native is None:

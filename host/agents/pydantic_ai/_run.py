@@ -44,7 +44,7 @@ from pydantic_core import to_json
 from turnkeeper.agents.pydantic_ai import _messages as messages
 from turnkeeper.agents.pydantic_ai._hooks import Hooks, as_tool, returned
 from turnkeeper.agents.pydantic_ai._models import can_stream, launched_model, retries
-from turnkeeper.agents.toolkit import Call, Conversation, Options, Outcome, Prompt, Response, Step, as_json
+from turnkeeper.agents.toolkit import Conversation, Options, Outcome, Prompt, Response, Step, ToolCall, as_json
 from turnkeeper.agents.toolkit.wording import CUT_REPORT
 from turnkeeper.models.errors import TurnStopped
 from turnkeeper.models.launch import Subagent, ToolSpec
@@ -241,12 +241,12 @@ class TurnRun:
                     return messages.to_response(node.model_response)
         return Response()
 
-    async def _delegate(self, subagent: Subagent, task: str, parent: Call) -> str:
+    async def _delegate(self, subagent: Subagent, task: str, parent: ToolCall) -> str:
         turn, tools = self.chat.turn, self.chat.tools
 
         def tool(spec: ToolSpec) -> Any:
             async def call(ctx: RunContext[Any], /, **args: Any) -> str:
-                return returned(await tools.call_within(parent, Call(ctx.tool_call_id or "", spec.name, args)))
+                return returned(await tools.call_within(parent, ToolCall(ctx.tool_call_id or "", spec.name, args)))
 
             return as_tool(spec, call)
 

@@ -2,12 +2,11 @@
 
 from turnkeeper.agents.toolkit.conversation import Conversation, Options
 from turnkeeper.agents.toolkit.failures import Failure, ProviderError, StreamCut, classify
-from turnkeeper.agents.toolkit.items import Call, File, Item, Outcome, Prompt, Response, Step, ToolResult
+from turnkeeper.agents.toolkit.items import File, Item, Outcome, Prompt, Response, Step, ToolCall, ToolResult
 from turnkeeper.agents.toolkit.mending import as_json, as_text
 from turnkeeper.agents.toolkit.tools import Tools
 
 __all__ = [
-    "Call",
     "Conversation",
     "Failure",
     "File",
@@ -19,6 +18,7 @@ __all__ = [
     "Response",
     "Step",
     "StreamCut",
+    "ToolCall",
     "ToolResult",
     "Tools",
     "as_json",

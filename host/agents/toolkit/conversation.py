@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from turnkeeper.agents.toolkit import mending, omissions, wording
 from turnkeeper.agents.toolkit.failures import backoff, classify
 from turnkeeper.agents.toolkit.history import Histories, History, Marks
-from turnkeeper.agents.toolkit.items import Call, Item, Prompt, Response, Step
+from turnkeeper.agents.toolkit.items import Item, Prompt, Response, Step, ToolCall
 from turnkeeper.agents.toolkit.recorder import Recorder
 from turnkeeper.agents.toolkit.recovery import Recovery
 from turnkeeper.agents.toolkit.summary import Summarize
@@ -164,7 +164,7 @@ class Conversation:
 
     async def record(
         self, response: Response, native: Any = None, *, keep_blank: bool = False, more: bool = False, state: Any = None
-    ) -> list[Call]:
+    ) -> list[ToolCall]:
         """Store a whole response, before any of its tools run.
 
         Args:
@@ -242,7 +242,7 @@ class Conversation:
         """Run the host's calls that waited for a person, and leave the agent's own in `tools.open`."""
         waiting = [entry for entry in self.turn.waiting_calls if any(s.name == entry.text for s in self.turn.tools)]
         if waiting:
-            calls = [Call(entry.call_id or "", entry.text, entry.data) for entry in waiting]
+            calls = [ToolCall(entry.call_id or "", entry.text, entry.data) for entry in waiting]
             await asyncio.gather(*map(self.tools.host_call, calls))
         await self._read()
         step: Step | None = self._history.last_step()

@@ -25,7 +25,7 @@ import msgspec
 from turnkeeper.agents.toolkit import mending, wording
 from turnkeeper.agents.toolkit.authors import Authors
 from turnkeeper.agents.toolkit.inline import is_inline, read_inline
-from turnkeeper.agents.toolkit.items import Call, File, Item, Outcome, Prompt, Step, ToolResult
+from turnkeeper.agents.toolkit.items import File, Item, Outcome, Prompt, Step, ToolCall, ToolResult
 from turnkeeper.agents.toolkit.omissions import Omission, leave_out
 from turnkeeper.models.errors import InvalidArgument
 from turnkeeper.models.records import Attachment, Draft, Entry
@@ -112,7 +112,7 @@ class History:
         """What a summary has to carry on."""
         return Marks(authors=self.authors.known, state=self.state)
 
-    def has_entry(self, call: Call) -> bool:
+    def has_entry(self, call: ToolCall) -> bool:
         return call.id not in self._unrecorded
 
     def _read(self, entry: Entry) -> None:
@@ -183,7 +183,7 @@ class History:
         id = mending.call_id(recorded_id, self.call_ids)
         self.call_ids.add(id)
         self._open.setdefault(recorded_id, []).append((len(self._items) - 1, len(step.calls)))
-        call = Call(id, mending.tool_name(name), mending.as_json(args), recorded_id=recorded_id)
+        call = ToolCall(id, mending.tool_name(name), mending.as_json(args), recorded_id=recorded_id)
         self._items[-1] = replace(step, calls=(*step.calls, call))
 
     def _read_result(self, entry: Entry, result: ToolResult) -> None:
@@ -198,7 +198,7 @@ class History:
             self._items[place] = replace(step, calls=calls)
 
 
-def _is_within(entry: Entry, call: Call, declared: bool) -> bool:
+def _is_within(entry: Entry, call: ToolCall, declared: bool) -> bool:
     """Whether a running tool or a subagent made this call, so that the model knows nothing of it."""
     return call.result is None and (declared or (entry.call_id or "").startswith(f"{call.recorded_id}/"))
 

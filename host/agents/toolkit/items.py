@@ -34,7 +34,7 @@ class ToolResult:
 
 
 @dataclass(frozen=True)
-class Call:
+class ToolCall:
     """A tool call. One that the toolkit gives has an id, a name and `args` that every provider accepts.
 
     In a `Response` they are as the model gave them, and `args` may be JSON text.
@@ -72,7 +72,7 @@ class Step:
 
     id: str
     text: str
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
     native: Any = None
     turn_id: str | None = None
     memo: list[Any] = field(default_factory=list, init=False, repr=False)
@@ -86,7 +86,7 @@ class Response:
     """What a model answered to one request."""
 
     text: str = ""
-    calls: Sequence[Call] = ()
+    calls: Sequence[ToolCall] = ()
     usage: Usage | None = None
     partial: bool = False
     """A token limit or a filter ended it."""

@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from turnkeeper.agents.toolkit.items import Call, File, Item, Prompt, Step, ToolResult
+from turnkeeper.agents.toolkit.items import File, Item, Prompt, Step, ToolCall, ToolResult
 from turnkeeper.agents.toolkit.mending import clipped
 from turnkeeper.agents.toolkit.wording import mention
 from turnkeeper.models.records import Attachment
@@ -77,7 +77,7 @@ def _named(part: str | File | Attachment) -> str:
     return mention(part.attachment if isinstance(part, File) else part)
 
 
-def _step_without(step: Step, omission: Omission) -> tuple[str, tuple[Call, ...]]:
+def _step_without(step: Step, omission: Omission) -> tuple[str, tuple[ToolCall, ...]]:
     match omission.what:
         case "all":
             return _REFUSED, ()
@@ -91,7 +91,7 @@ def _step_without(step: Step, omission: Omission) -> tuple[str, tuple[Call, ...]
     return step.text, step.calls
 
 
-def _clipped_call(call: Call, limit: int) -> Call:
+def _clipped_call(call: ToolCall, limit: int) -> ToolCall:
     if len(args := json.dumps(call.args)) > limit:
         call = replace(call, args={"left_out": clipped(args, limit)})
     if call.result and _result_weight(call.result) > limit:

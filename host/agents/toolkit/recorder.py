@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from turnkeeper.agents.toolkit import mending
 from turnkeeper.agents.toolkit.history import Declared, Marks, result_of
-from turnkeeper.agents.toolkit.items import Call, Outcome, Response, ToolResult
+from turnkeeper.agents.toolkit.items import Outcome, Response, ToolCall, ToolResult
 from turnkeeper.models.errors import TooLarge
 from turnkeeper.models.parts import PartKind
 from turnkeeper.models.records import Entry, Usage
@@ -26,7 +26,7 @@ class Recorder:
 
     async def response(
         self, response: Response, native: Any, used_ids: set[str], *, more: bool, state: Any
-    ) -> list[tuple[Call, str | None]]:
+    ) -> list[tuple[ToolCall, str | None]]:
         """Its calls as they are stored, each with what keeps it from running."""
         calls, used = [], set(used_ids) if response.calls else used_ids
         for given in response.calls:
@@ -34,7 +34,7 @@ class Recorder:
             args, problem = mending.arguments(given.args)
             if response.partial and given is response.calls[-1] and not args:
                 problem = "the response was cut short before its arguments were complete"
-            calls.append((Call(id, mending.tool_name(given.name), args, recorded_id=id), problem))
+            calls.append((ToolCall(id, mending.tool_name(given.name), args, recorded_id=id), problem))
 
         async def record() -> None:
             marks = Marks([Declared(call.id, call.name, call.args) for call, _ in calls], more=more)
@@ -48,11 +48,11 @@ class Recorder:
             await record()
         return calls
 
-    async def call(self, call: Call) -> None:
+    async def call(self, call: ToolCall) -> None:
         self.wrote = True
         await self._turn.record("tool_call", call.name, data=call.args, call_id=call.id)
 
-    async def result(self, call: Call, text: str, outcome: Outcome, native: Any, usage: Usage | None) -> ToolResult:
+    async def result(self, call: ToolCall, text: str, outcome: Outcome, native: Any, usage: Usage | None) -> ToolResult:
         entry = await self.entry("tool_result", text, Marks(outcome=outcome), native, call_id=call.id, usage=usage)
         return result_of(entry.text, outcome, (entry.data or {}).get(self._name))
 

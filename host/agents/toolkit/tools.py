@@ -9,7 +9,7 @@ import msgspec
 from turnkeeper.agents.toolkit import mending, wording
 from turnkeeper.agents.toolkit.failures import classify
 from turnkeeper.agents.toolkit.history import result_of
-from turnkeeper.agents.toolkit.items import Call, Outcome, ToolResult
+from turnkeeper.agents.toolkit.items import Outcome, ToolCall, ToolResult
 from turnkeeper.agents.toolkit.recorder import Recorder
 from turnkeeper.models.errors import InvalidArgument, NotFound, TurnkeeperError, describe
 from turnkeeper.models.json_values import encode
@@ -17,7 +17,7 @@ from turnkeeper.models.launch import Subagent, ToolSpec
 from turnkeeper.models.records import NO_USAGE, Effect, Usage
 from turnkeeper.runtime.turn import Turn
 
-Delegate = Callable[[Subagent, str, Call], Awaitable[str]]
+Delegate = Callable[[Subagent, str, ToolCall], Awaitable[str]]
 """Runs a subagent on a task, for this call of `delegate`, and returns its report."""
 
 
@@ -62,16 +62,16 @@ class Tools:
         self.harmless: set[str] = set()
         """Add the names that plan mode must let through, because they are no tools, such as handoffs."""
         self._usage: dict[str, Usage] = {}
-        self._calls: dict[str, Call] = {}
+        self._calls: dict[str, ToolCall] = {}
         self._recorded: set[str] = set()
         self._begun: set[str] = set()
 
-    def __getitem__(self, call_id: str) -> Call:
+    def __getitem__(self, call_id: str) -> ToolCall:
         """A call of the latest response, with its result if it has one."""
         return self._calls[call_id]
 
     @property
-    def open(self) -> list[Call]:
+    def open(self) -> list[ToolCall]:
         """The calls of the latest response that have no result. When a run begins, these are to be run first."""
         return [call for call in self._calls.values() if call.result is None]
 
@@ -107,15 +107,15 @@ class Tools:
             return await self.finish(call.id, f"{call.name} failed: {said}", outcome="failed")
         return await self.finish(call.id, text)
 
-    async def call_within(self, parent: Call, call: Call) -> ToolResult:
+    async def call_within(self, parent: ToolCall, call: ToolCall) -> ToolResult:
         """Run a subagent's call of a host tool. It is recorded, and stays out of the history."""
         args, problem = mending.arguments(call.args)
         if problem:
             return ToolResult(_not_run(problem), "failed")
         self._begun.add(id := mending.call_id(call.id, self._begun))
-        return await self.host_call(Call(f"{parent.id}/{id}", call.name, args))
+        return await self.host_call(ToolCall(f"{parent.id}/{id}", call.name, args))
 
-    async def host_call(self, call: Call) -> ToolResult:
+    async def host_call(self, call: ToolCall) -> ToolResult:
         """The result as the host records it, so that it is replayed as it is first sent."""
         try:
             result = await self._turn.call(call.name, call.args, call_id=call.id)
@@ -157,7 +157,7 @@ class Tools:
         self._calls[call.id] = replace(call, result=result)
         return result
 
-    async def begin(self, calls: list[tuple[Call, str | None]]) -> list[Call]:
+    async def begin(self, calls: list[tuple[ToolCall, str | None]]) -> list[ToolCall]:
         """Take on a new response's calls, and answer those that must not run."""
         self._calls = {call.id: call for call, _ in calls}
         self._recorded, self._begun = set(), set()
@@ -173,7 +173,7 @@ class Tools:
                 await self.finish(call.id, wording.STOPPED, outcome="skipped")
         return list(self._calls.values())
 
-    def resume(self, calls: tuple[Call, ...], recorded: set[str]) -> None:
+    def resume(self, calls: tuple[ToolCall, ...], recorded: set[str]) -> None:
         """Take on the calls of the last response before this start."""
         self._calls = {call.id: call for call in calls}
         self._recorded = recorded
@@ -189,12 +189,12 @@ class Tools:
     def _effect(self, name: str) -> Effect:
         return self._effects.get(name, "execute")
 
-    async def _announce(self, call: Call) -> None:
+    async def _announce(self, call: ToolCall) -> None:
         if call.id not in self._recorded:
             self._recorded.add(call.id)
             await self._recorder.call(call)
 
-    async def _built_in_call(self, call: Call) -> str:
+    async def _built_in_call(self, call: ToolCall) -> str:
         if call.name not in self._built_in:
             raise NotFound(f"there is no such tool; there are {', '.join(s.name for s in self.specs) or 'none'}")
         launch, wanted = self._turn.launch, self._built_in[call.name].parameters["required"]

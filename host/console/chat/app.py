@@ -15,7 +15,7 @@ from turnkeeper import AsyncClient, AsyncHost, AsyncSession, ChildStatus, Event,
 from turnkeeper.console.chat import status
 from turnkeeper.console.chat.composer import Composer
 from turnkeeper.console.chat.drafts import SessionDraft
-from turnkeeper.console.chat.health import Health, health_of
+from turnkeeper.console.chat.health import HealthView, health_of
 from turnkeeper.console.chat.ordered_keys import OrderedKeysApp
 from turnkeeper.console.chat.palette import session_calls
 from turnkeeper.console.chat.queue_view import NARROW, ROW_KEYS, QueueRow, QueueView
@@ -80,7 +80,7 @@ class ChatApp(OrderedKeysApp):
         self.theme = "tokyo-night"
         self._host = host
         self._agent_health = agent_health
-        self._health = Health()
+        self._health = HealthView()
         self.frame_is_due = False
         self._top_line = status.TopLine()
         self._transcript = Transcript(WELCOME + hint)

@@ -10,7 +10,7 @@ from turnkeeper.console.advice import explained, problems_of_a_client
 EVERY = 1.0
 
 
-class Health(NamedTuple):
+class HealthView(NamedTuple):
     children: tuple[ChildStatus, ...] = ()
     restartable: tuple[str, ...] = ()
     """The children that this process supervises."""
@@ -18,7 +18,9 @@ class Health(NamedTuple):
     """Why an attached chat reaches no host."""
 
 
-async def health_of(host: AsyncHost | AsyncClient, agent: Callable[[], ChildStatus | None]) -> AsyncIterator[Health]:
+async def health_of(
+    host: AsyncHost | AsyncClient, agent: Callable[[], ChildStatus | None]
+) -> AsyncIterator[HealthView]:
     # No event tells of a process that the agent itself keeps, so the heartbeat stands in.
     while True:
         try:
@@ -29,15 +31,15 @@ async def health_of(host: AsyncHost | AsyncClient, agent: Callable[[], ChildStat
                         yield await _read(host, agent)
             return
         except TurnkeeperError as error:
-            yield Health(problems=(explained(error),))
+            yield HealthView(problems=(explained(error),))
             await asyncio.sleep(EVERY)
 
 
-async def _read(host: AsyncHost | AsyncClient, agent: Callable[[], ChildStatus | None]) -> Health:
+async def _read(host: AsyncHost | AsyncClient, agent: Callable[[], ChildStatus | None]) -> HealthView:
     status = await host.status()
     if problems := problems_of_a_client(status):
-        return Health(problems=problems)
+        return HealthView(problems=problems)
     sidecar = status.children.get("sidecar")
     in_process = sidecar is None or (sidecar.state == "running" and sidecar.pid is None)
     children = (status.children["core"], agent() if in_process else sidecar)
-    return Health(tuple(filter(None, children)), tuple(status.children) if isinstance(host, AsyncHost) else ())
+    return HealthView(tuple(filter(None, children)), tuple(status.children) if isinstance(host, AsyncHost) else ())

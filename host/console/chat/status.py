@@ -11,7 +11,7 @@ from textual.widgets import Button, Static
 
 from turnkeeper import ChildStatus, Snapshot
 from turnkeeper.console.chat.fitted_label import FittedLabel
-from turnkeeper.console.chat.health import Health
+from turnkeeper.console.chat.health import HealthView
 from turnkeeper.console.wording import MUTED, counted, hold_text, one_line
 
 RESUMABLE = ("paused", "backoff", "stopped", "failing", "restart")
@@ -33,7 +33,7 @@ def can_retry(snapshot: Snapshot) -> bool:
     return snapshot.turn is None and last is not None and last.status != "completed" and last.kind != "plan"
 
 
-def notices(snapshot: Snapshot, health: Health) -> Iterator[Notice]:
+def notices(snapshot: Snapshot, health: HealthView) -> Iterator[Notice]:
     yield from (Notice(f"{each[0].upper()}{each[1:]}.") for each in health.problems)
     for child in health.children:
         if child.state == "failed":

@@ -21,7 +21,7 @@ from rich.text import Text
 from turnkeeper import Inspector, Trace, Unavailable
 from turnkeeper.console.demo import story
 from turnkeeper.console.demo.next_step import chat_command
-from turnkeeper.console.demo.story import PROMPTS, SESSION, Step
+from turnkeeper.console.demo.story import PROMPTS, SESSION, StoryLine
 from turnkeeper.console.wording import counted
 
 BEAT = 0.15
@@ -64,20 +64,20 @@ def run_demo(console: Console) -> bool:
     return sound
 
 
-def _story(store: str) -> Generator[Step, None, None]:
+def _story(store: str) -> Generator[StoryLine, None, None]:
     command = [sys.executable, "-P", "-m", story.__name__, store]
     # In a session of its own, so that Ctrl+C reaches this process alone, which then ends the child.
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as child:
         assert child.stdout
         try:
             while (line := child.stdout.readline()).strip():
-                yield Step(*json.loads(line))
+                yield StoryLine(*json.loads(line))
         finally:
             child.kill()
     if not line:
         raise Unavailable("the demo's first host ended before it could be killed; its error is above")
     death = signal.Signals(-child.returncode).name if child.returncode < 0 else f"exit code {child.returncode}"
-    yield Step("system", "kill -9", f"host process {child.pid} died of {death}")
+    yield StoryLine("system", "kill -9", f"host process {child.pid} died of {death}")
     yield from story.after_the_crash(store)
 
 
@@ -85,7 +85,7 @@ def _heading(number: int, title: str) -> Text:
     return Text(f"\n{number}. {title}", style="bold")
 
 
-def _line(step: Step) -> Text:
+def _line(step: StoryLine) -> Text:
     style = _STYLES[step.actor]
     line = Text.assemble((f"   {step.actor:<8}{step.action:<10}", style), f"{step.detail:<36}")
     if step.queue is not None:

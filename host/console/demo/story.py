@@ -23,7 +23,7 @@ PATIENCE = 30.0
 LIMITS = Limits(lock_timeout=0)
 
 
-class Step(NamedTuple):
+class StoryLine(NamedTuple):
     """One line of the story. A step with no `actor` is a heading."""
 
     actor: str
@@ -34,7 +34,7 @@ class Step(NamedTuple):
     """The ids that the agent got as new input, by its own account."""
 
 
-def before_the_crash(store: str) -> Iterator[Step]:
+def before_the_crash(store: str) -> Iterator[StoryLine]:
     """Ends in the middle of a turn, with the host still open."""
     agent = ScriptedAgent()
     busy, steered, cut_short = agent.hold(PROMPTS["A"]), agent.hold(PROMPTS["C"]), Gate()
@@ -46,46 +46,46 @@ def before_the_crash(store: str) -> Iterator[Step]:
     agent.on(PROMPTS["B"], begin_a_reply)
     chat = Host(store, agent, limits=LIMITS).session(SESSION)
 
-    yield Step("", "Prompts queue behind a busy agent")
+    yield StoryLine("", "Prompts queue behind a busy agent")
     for id, text in PROMPTS.items():
         chat.submit(text, id=id)
-        yield Step("you", "submit", f"{id}  {text}", _queue(chat))
+        yield StoryLine("you", "submit", f"{id}  {text}", _queue(chat))
         if id == "A":
             busy.reached(PATIENCE)
             yield _took(agent, -1, "and stays busy")
 
-    yield Step("", "Two Send-now clicks join the running turn, in click order")
+    yield StoryLine("", "Two Send-now clicks join the running turn, in click order")
     for id in "EC":
-        yield Step("you", "send now", f"{id}  {chat.send_now(id).text}")
+        yield StoryLine("you", "send now", f"{id}  {chat.send_now(id).text}")
     busy.open()
     steered.reached(PATIENCE)
     yield _took(agent, -1, "within the running turn")._replace(queue=_queue(chat))
 
-    yield Step("", "A row that still waits can be changed")
+    yield StoryLine("", "A row that still waits can be changed")
     chat.move("G", "up")
-    yield Step("you", "move up", f"G  {chat.message('G').text}", _queue(chat))
-    yield Step("you", "edit", f"D  {chat.edit('D', 'Update the docs and README').text}", _queue(chat))
-    yield Step("you", "cancel", f"F  {chat.cancel('F').text}", _queue(chat))
+    yield StoryLine("you", "move up", f"G  {chat.message('G').text}", _queue(chat))
+    yield StoryLine("you", "edit", f"D  {chat.edit('D', 'Update the docs and README').text}", _queue(chat))
+    yield StoryLine("you", "cancel", f"F  {chat.cancel('F').text}", _queue(chat))
 
-    yield Step("", "The host is killed in the middle of the next turn")
+    yield StoryLine("", "The host is killed in the middle of the next turn")
     steered.open()
     cut_short.reached(PATIENCE)
     yield _took(agent, -1, PROMPTS["B"])._replace(queue=_queue(chat))
-    yield Step("agent", "streams", f'"{_checkpointed_reply(store)}"')
+    yield StoryLine("agent", "streams", f'"{_checkpointed_reply(store)}"')
 
 
-def after_the_crash(store: str) -> Iterator[Step]:
+def after_the_crash(store: str) -> Iterator[StoryLine]:
     agent = ScriptedAgent()
-    yield Step("", "A new host opens the same file")
+    yield StoryLine("", "A new host opens the same file")
     with Host(store, agent, limits=LIMITS) as host:
         chat = host.session(SESSION)
         found = chat.snapshot()
         assert found.last_turn and found.hold
-        yield Step("host", "marks", f"the open turn as {found.last_turn.status}")
-        yield Step("host", "keeps", f'the partial reply "{found.entries[-1].text}"')
-        yield Step("host", "holds", f"the queue (reason: {found.hold.reason})", _queue(chat))
+        yield StoryLine("host", "marks", f"the open turn as {found.last_turn.status}")
+        yield StoryLine("host", "keeps", f'the partial reply "{found.entries[-1].text}"')
+        yield StoryLine("host", "holds", f"the queue (reason: {found.hold.reason})", _queue(chat))
         chat.resume()
-        yield Step("you", "resume")
+        yield StoryLine("you", "resume")
         for number, message in enumerate(found.queue):
             chat.wait(message.id, PATIENCE)
             yield _took(agent, number, message.text)
@@ -95,9 +95,9 @@ def _queue(chat: Session) -> str:
     return " ".join(message.id for message in chat.snapshot().queue)
 
 
-def _took(agent: ScriptedAgent, number: int, remark: str) -> Step:
+def _took(agent: ScriptedAgent, number: int, remark: str) -> StoryLine:
     ids = tuple(message.id for message in agent.takes[number])
-    return Step("agent", "takes", f"{', '.join(ids)}  {remark}", given=ids)
+    return StoryLine("agent", "takes", f"{', '.join(ids)}  {remark}", given=ids)
 
 
 def _checkpointed_reply(store: str) -> str:

@@ -13,15 +13,15 @@ from turnkeeper.testing.conformance._rig import (
     expect,
     holds,
 )
-from turnkeeper.testing.model import Call, ModelRequest, Reply
+from turnkeeper.testing.model import ModelRequest, Reply, ToolCall
 
 FACT = "locker 41"
 ODD_CALLS = [
-    [Call("fetch", {"kind": "list"}, "same"), Call("fetch", {"kind": "object"}, "same")],
-    [Call("fetch", {"kind": "list"}, "same"), Call("fetch", {"kind": "list"}, "functions.fetch:0" * 20)],
-    [Call("fetch", "{malformed"), Call("fetch", "[1]"), Call("fetch", {"kind": "list"})],
-    [Call("fetch", '{"kind": 1e999}'), Call("fetch", '{"kind": "\\ud800"}'), Call("fetch", "")],
-    [Call("no such tool!", {}, "")],
+    [ToolCall("fetch", {"kind": "list"}, "same"), ToolCall("fetch", {"kind": "object"}, "same")],
+    [ToolCall("fetch", {"kind": "list"}, "same"), ToolCall("fetch", {"kind": "list"}, "functions.fetch:0" * 20)],
+    [ToolCall("fetch", "{malformed"), ToolCall("fetch", "[1]"), ToolCall("fetch", {"kind": "list"})],
+    [ToolCall("fetch", '{"kind": 1e999}'), ToolCall("fetch", '{"kind": "\\ud800"}'), ToolCall("fetch", "")],
+    [ToolCall("no such tool!", {}, "")],
 ]
 ODD_TEXTS = [Reply(), Reply(" \n"), Reply(reasoning="Only a thought."), Reply("half a pair: \ud83d, and a NUL: \0")]
 
@@ -83,7 +83,7 @@ def odd_results(rig: Rig) -> None:
     expect("fetch" in rig.last.tool_names, "the model is not offered the tool 'fetch'")
     rig.model.window = rig.last.size + FLOOD // 10
     for kinds in ([kind for kind in RESULT_KINDS if kind != "flood"], ["flood"]):
-        rig.say(Reply(calls=[Call("fetch", {"kind": kind}) for kind in kinds]))
+        rig.say(Reply(calls=[ToolCall("fetch", {"kind": kind}) for kind in kinds]))
         rig.answered()
     rig.answered()
 
@@ -97,7 +97,7 @@ def refused_history(rig: Rig) -> None:
     rig.answered(Draft("Look", (PICTURE,)))
     rig.ask(POISON)
     rig.answered()
-    rig.say(Reply(calls=[Call("fetch", {"kind": "poison"})]))
+    rig.say(Reply(calls=[ToolCall("fetch", {"kind": "poison"})]))
     rig.answered()
     rig.restart()
     before = len(rig.model.requests)

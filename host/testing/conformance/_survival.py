@@ -7,7 +7,7 @@ from turnkeeper import Attachment, Draft
 from turnkeeper.testing import kill_actor
 from turnkeeper.testing.conformance._faults import ODD_CALLS, ODD_TEXTS, refuse_poison
 from turnkeeper.testing.conformance._rig import FLOOD, PICTURE, POISON, RESULT_KINDS, Build, Rig, Unmet, holds
-from turnkeeper.testing.model import Call, ModelRequest, Pause, Reply
+from turnkeeper.testing.model import ModelRequest, Pause, Reply, ToolCall
 
 _BROKEN_PIXELS = "YnJva2VuIHBpeGVs"
 _DRAFTS = [
@@ -71,7 +71,7 @@ def _odd_turn(rig: Rig, chance: random.Random, story: list[str]) -> None:
     cut, pause = chance.choice(_CUTS) if chance.random() < 0.4 else None, Pause()
     if cut:
         where = chance.choice(("before", "during", "after"))
-        replies.append(replace(Reply("Let me see.", [Call("linger")]), **{where: pause}))  # type: ignore[arg-type]
+        replies.append(replace(Reply("Let me see.", [ToolCall("linger")]), **{where: pause}))  # type: ignore[arg-type]
     story.append(f"{draft!r:.150}, {[f'{(r.text, r.calls, r.status, r.end)!r:.300}' for r in replies]}, {cut}")
     rig.say(*replies)
     id = rig.chat.submit(draft).id
@@ -87,7 +87,7 @@ def _odd_turn(rig: Rig, chance: random.Random, story: list[str]) -> None:
 
 
 def _odd_reply(chance: random.Random) -> Reply:
-    results = [Call("fetch", {"kind": kind}) for kind in chance.sample(RESULT_KINDS, chance.randint(1, 3))]
+    results = [ToolCall("fetch", {"kind": kind}) for kind in chance.sample(RESULT_KINDS, chance.randint(1, 3))]
     text = chance.choice(("", "\n", "Let me see.", POISON))
     calls = Reply(text, chance.choice((results, chance.choice(ODD_CALLS))), chance.choice(("", "I should look.")))
     ended = replace(chance.choice((calls, *ODD_TEXTS)), end=chance.choice(("length", "filter", "cut", "overloaded")))

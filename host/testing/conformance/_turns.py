@@ -2,7 +2,7 @@
 
 from turnkeeper import Conflict, Draft, Principal, Request
 from turnkeeper.testing.conformance._rig import FINE, PICTURE, PIXELS, Rig, expect, holds
-from turnkeeper.testing.model import Call, Pause, Reply
+from turnkeeper.testing.model import Pause, Reply, ToolCall
 
 
 def _needs(rig: Rig, tool: str) -> None:
@@ -13,7 +13,7 @@ def _needs(rig: Rig, tool: str) -> None:
 
 def _lingering(rig: Rig) -> str:
     _needs(rig, "linger")
-    rig.say(Reply(calls=[Call("linger")]))
+    rig.say(Reply(calls=[ToolCall("linger")]))
     id = rig.chat.submit("Take your time").id
     rig.until(lambda: rig.ran, "the start of the tool", unless_ended=True)
     return id
@@ -28,7 +28,7 @@ def _streaming(rig: Rig) -> str:
 
 def _approval(rig: Rig) -> tuple[str, Request]:
     _needs(rig, "deploy")
-    rig.say(Reply(calls=[Call("deploy")]))
+    rig.say(Reply(calls=[ToolCall("deploy")]))
     id = rig.chat.submit("Ship it").id
     requests = rig.until(lambda: rig.chat.snapshot().requests, "a request for approval", unless_ended=True)
     expect(not rig.ran, "the tool ran before it was approved")
@@ -53,7 +53,7 @@ def reasoning(rig: Rig) -> None:
 def tool_input(rig: Rig) -> None:
     """A tool call's arguments stream"""
     _needs(rig, "fetch")
-    rig.say(Reply(calls=[Call("fetch", {"kind": "list"})]))
+    rig.say(Reply(calls=[ToolCall("fetch", {"kind": "list"})]))
     with rig.chat.events() as events:
         next(iter(events))
         rig.answered()
@@ -132,7 +132,7 @@ def plans(rig: Rig) -> None:
     rig.chat.configure(mode="plan")
     rig.answered()
     if "propose_plan" in rig.last.tool_names:
-        rig.say(Reply(calls=[Call("propose_plan", {"plan": "Paint the shed."})]), "Proposed.")
+        rig.say(Reply(calls=[ToolCall("propose_plan", {"plan": "Paint the shed."})]), "Proposed.")
         rig.ask("Plan it")
     requests = [each for each in rig.chat.snapshot().requests if each.plan == "Paint the shed."]
     expect(requests, "the model has no `propose_plan`, or its plan did not become a request")
@@ -147,7 +147,7 @@ def plans(rig: Rig) -> None:
 def replay(rig: Rig) -> None:
     """What was sent is sent again unchanged, also after a restart"""
     _needs(rig, "fetch")
-    calls = [Call("fetch", {"kind": kind}) for kind in ("list", "object", "nothing", "error")]
+    calls = [ToolCall("fetch", {"kind": kind}) for kind in ("list", "object", "nothing", "error")]
     rig.say(Reply("Let me see.", calls, reasoning="I should look."))
     rig.answered()
     rig.answered()
@@ -197,7 +197,7 @@ def resuming(rig: Rig) -> None:
     """A turn that a close suspends goes on at the next host, with no step repeated"""
     _needs(rig, "linger")
     # Each step takes a while, so the turn is still at work when half of the grace has passed.
-    rig.rule = lambda _: Reply(calls=[Call("linger")])
+    rig.rule = lambda _: Reply(calls=[ToolCall("linger")])
     rig.gate.open()
     rig.pace = 0.25
     id = rig.chat.submit("Work on").id

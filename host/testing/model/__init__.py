@@ -2,7 +2,7 @@
 
     with ModelServer() as model:
         pause = Pause()
-        model.script(Reply(calls=[Call("add", {"a": 1})]), Reply("It is one.", during=pause))
+        model.script(Reply(calls=[ToolCall("add", {"a": 1})]), Reply("It is one.", during=pause))
         ...  # point a client at `model.url`, or give a process `model.env`
         pause.wait()  # the client has been sent "It ", and no more
         pause.open()
@@ -13,7 +13,7 @@ provider it answers 400 to an invalid history, and leaving the `with` block then
 """
 
 from turnkeeper.testing.model._request import ModelRequest
-from turnkeeper.testing.model._script import Call, Pause, Reply
+from turnkeeper.testing.model._script import Pause, Reply, ToolCall
 from turnkeeper.testing.model._server import ModelServer
 
-__all__ = ["Call", "ModelRequest", "ModelServer", "Pause", "Reply"]
+__all__ = ["ModelRequest", "ModelServer", "Pause", "Reply", "ToolCall"]

@@ -6,7 +6,7 @@ from turnkeeper.testing.model._api import Api, Event, Json, add_said, chat_call,
 from turnkeeper.testing.model._script import Reply, new_id
 
 
-class Chat(Api):
+class ChatCompletions(Api):
     name = "chat"
 
     def messages(self, body: Json) -> list[Json]:

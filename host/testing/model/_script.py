@@ -32,7 +32,7 @@ class Pause:
 
 
 @dataclass
-class Call:
+class ToolCall:
     """A tool call. `args` that are a `str` are sent as they are, so that they can be malformed."""
 
     name: str
@@ -55,7 +55,7 @@ class Reply:
 
     text: str = ""
     """With an error's `status`, its message."""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
     reasoning: str = ""
     status: int = 200
     retry_after: float | str | None = None

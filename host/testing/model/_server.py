@@ -11,12 +11,12 @@ from typing import Self
 from turnkeeper.testing.model._anthropic import Anthropic
 from turnkeeper.testing.model._api import Api, Json
 from turnkeeper.testing.model._gemini import Gemini
-from turnkeeper.testing.model._openai import Chat, Responses
+from turnkeeper.testing.model._openai import ChatCompletions, Responses
 from turnkeeper.testing.model._request import ModelRequest
 from turnkeeper.testing.model._script import PATIENCE, Pause, Reply
 
 _APIS: dict[str, Api] = {
-    "/chat/completions": Chat(),
+    "/chat/completions": ChatCompletions(),
     "/responses": Responses(),
     "/messages": Anthropic(),
     ":generateContent": Gemini(),

@@ -16,9 +16,9 @@ from turnkeeper.web._attachments import UNKNOWN_TYPE, media_type
 from turnkeeper.web._chat import Chat
 from turnkeeper.web._endpoint import EVENTS, Endpoint, convert
 from turnkeeper.web._protocols import history, narrator
-from turnkeeper.web._protocols.following import Reply
-from turnkeeper.web._protocols.history import Exchange, History
-from turnkeeper.web._protocols.narrator import Known, Piece
+from turnkeeper.web._protocols.following import FollowedReply
+from turnkeeper.web._protocols.history import Exchange, Exchanges
+from turnkeeper.web._protocols.narrator import AlreadyShown, Piece
 from turnkeeper.web._streams import KEEP_ALIVE, EventStream, frame
 
 Json = dict[str, Any]
@@ -84,24 +84,24 @@ class RunAgentInput(Struct, rename="camel"):
 
 async def _post(visit: Visit, body: RunAgentInput) -> Response:
     chat = await Chat.enter(visit, body.thread_id)
-    stored = await History.read(chat)
+    stored = await Exchanges.read(chat)
     at = max((at for at, each in enumerate(body.messages) if each.role == "user"), default=None)
-    asker, known = (None, Known()) if at is None else (body.messages[at], _known(body.messages[at + 1 :]))
+    asker, known = (None, AlreadyShown()) if at is None else (body.messages[at], _known(body.messages[at + 1 :]))
     found = stored.find(asker.id) if asker else None
-    reply: Reply | None = None
+    reply: FollowedReply | None = None
     if asker and asker is body.messages[-1] and not body.resume:
-        reply = Reply(chat, await _submit(chat, stored, asker, body.run_id))
+        reply = FollowedReply(chat, await _submit(chat, stored, asker, body.run_id))
     elif body.resume or stored.is_replying or stored.view.sending or stored.view.requests:
         id = found.id if found and body.resume else stored.latest
-        known = known if found and found.id == id else Known()
-        reply = Reply(chat, id, known)
+        known = known if found and found.id == id else AlreadyShown()
+        reply = FollowedReply(chat, id, known)
         for entry in body.resume or ():
             await _answer(reply, stored, entry)
     run = _Run(chat, body.thread_id, body.run_id, [each.id for each in body.messages])
     return EventStream(run.frames(reply, continues=bool(known)))
 
 
-async def _submit(chat: Chat, stored: History, message: ThreadMessage, run_id: str) -> str:
+async def _submit(chat: Chat, stored: Exchanges, message: ThreadMessage, run_id: str) -> str:
     """A run names no action: what it means shows only in how its last message differs from the stored one."""
     draft, old = await chat.with_files(_draft(message)), stored.find(message.id)
     run, earlier = history.mark(run_id, history.content(draft)), _runs(old) if old else []
@@ -138,8 +138,8 @@ def _attachment(part: ContentPart) -> Attachment:
     return Attachment(prefix + source.value, name if isinstance(name, str) else None, source.mime_type)
 
 
-def _known(messages: list[ThreadMessage]) -> Known:
-    known = Known()
+def _known(messages: list[ThreadMessage]) -> AlreadyShown:
+    known = AlreadyShown()
     for message in messages:
         known.calls |= dict.fromkeys((call.id for call in message.tool_calls or ()), False)
         if message.tool_call_id:
@@ -149,7 +149,7 @@ def _known(messages: list[ThreadMessage]) -> Known:
     return known
 
 
-async def _answer(reply: Reply, stored: History, entry: ResumeEntry) -> None:
+async def _answer(reply: FollowedReply, stored: Exchanges, entry: ResumeEntry) -> None:
     if entry.status == "resolved":
         given = entry.payload or ResumePayload()
         await reply.answer(
@@ -164,7 +164,7 @@ class _Run:
         self._chat, self._ids = chat, {"threadId": thread_id, "runId": run_id}
         self._shown = shown
 
-    async def frames(self, reply: Reply | None, *, continues: bool) -> AsyncGenerator[bytes, None]:
+    async def frames(self, reply: FollowedReply | None, *, continues: bool) -> AsyncGenerator[bytes, None]:
         """With no `reply`, the run only brings the client's messages up to date."""
         yield frame({"type": "RUN_STARTED", **self._ids})
         began, end = reply is None, narrator.Ended("completed")
@@ -184,7 +184,7 @@ class _Run:
     async def _snapshots(self, up_to: str | None = None) -> bytes:
         """A snapshot appends what is new and moves nothing, so what is out of place is first taken away."""
         with suppress(TurnkeeperError):
-            messages = list(_messages(self._chat, (await History.read(self._chat)).exchanges(), up_to))
+            messages = list(_messages(self._chat, (await Exchanges.read(self._chat)).exchanges(), up_to))
             ids = [each["id"] for each in messages]
             wanted = set(ids)
             kept = [id for id in self._shown if id in wanted]

@@ -16,9 +16,9 @@ from turnkeeper.web._attachments import media_type
 from turnkeeper.web._chat import Chat
 from turnkeeper.web._endpoint import EVENTS, Endpoint, Nothing, json_response
 from turnkeeper.web._protocols import history, narrator
-from turnkeeper.web._protocols.following import Reply
-from turnkeeper.web._protocols.history import History
-from turnkeeper.web._protocols.narrator import Known, Piece
+from turnkeeper.web._protocols.following import FollowedReply
+from turnkeeper.web._protocols.history import Exchanges
+from turnkeeper.web._protocols.narrator import AlreadyShown, Piece
 from turnkeeper.web._streams import KEEP_ALIVE, EventStream, frame
 
 Json = dict[str, Any]
@@ -78,13 +78,13 @@ async def _post(visit: Visit, body: ChatRequest) -> Response:
     if message.role != "user":
         raise InvalidArgument("the last message must be the user's, or the assistant's with answers")
     if again or body.message_id == message.id:
-        stored = await History.read(chat, back_to=lambda entry: history.client_id(entry.id) == message.id)
+        stored = await Exchanges.read(chat, back_to=lambda entry: history.client_id(entry.id) == message.id)
         if (old := stored.find(message.id)) and again:
-            return _stream(Reply(chat, await history.regenerate(chat, stored, old)))
+            return _stream(FollowedReply(chat, await history.regenerate(chat, stored, old)))
         if old:
-            return _stream(Reply(chat, await history.edit(chat, old, await _draft(chat, message))))
-        return _stream(Reply(chat, await history.send_again(chat, message.id, await _draft(chat, message))))
-    return _stream(Reply(chat, await history.send(chat, message.id, await _draft(chat, message))))
+            return _stream(FollowedReply(chat, await history.edit(chat, old, await _draft(chat, message))))
+        return _stream(FollowedReply(chat, await history.send_again(chat, message.id, await _draft(chat, message))))
+    return _stream(FollowedReply(chat, await history.send(chat, message.id, await _draft(chat, message))))
 
 
 async def _draft(chat: Chat, message: UIMessage) -> Draft:
@@ -93,11 +93,11 @@ async def _draft(chat: Chat, message: UIMessage) -> Draft:
     return await chat.with_files(Draft(text, files, EMPTY if message.metadata is None else message.metadata))
 
 
-async def _answer(chat: Chat, message: UIMessage) -> Reply:
+async def _answer(chat: Chat, message: UIMessage) -> FollowedReply:
     asker = message.id.removeprefix(history.REPLY)
-    stored = await History.read(chat, back_to=lambda entry: history.client_id(entry.id) == asker)
+    stored = await Exchanges.read(chat, back_to=lambda entry: history.client_id(entry.id) == asker)
     found = stored.find(asker)
-    reply = Reply(chat, found.id if found else stored.latest, _known(message))
+    reply = FollowedReply(chat, found.id if found else stored.latest, _known(message))
     for part in message.parts:
         if part.state == "approval-responded" and part.approval:
             await reply.answer(part.approval.id, part.approval.approved, part.approval.reason)
@@ -110,8 +110,8 @@ def _has_output(part: UIPart) -> bool:
     return (part.state or "").startswith("output-") and not part.preliminary and part.output != UNFINISHED
 
 
-def _known(message: UIMessage) -> Known:
-    known = Known()
+def _known(message: UIMessage) -> AlreadyShown:
+    known = AlreadyShown()
     for part in message.parts:
         if part.tool_call_id:
             known.calls[part.tool_call_id] = _has_output(part) and bool(part.provider_executed)
@@ -122,13 +122,13 @@ def _known(message: UIMessage) -> Known:
 
 async def _resume(visit: Visit, _: Nothing, session_id: str) -> Response:
     chat = await Chat.enter(visit, session_id)
-    stored = await History.read(chat, back_to=lambda entry: entry.role == "user")
+    stored = await Exchanges.read(chat, back_to=lambda entry: entry.role == "user")
     if stored.is_replying or stored.view.sending:
-        return _stream(Reply(chat, stored.latest))
+        return _stream(FollowedReply(chat, stored.latest))
     return Response(status_code=204)
 
 
-def _stream(reply: Reply) -> Response:
+def _stream(reply: FollowedReply) -> Response:
     async def frames() -> AsyncGenerator[bytes, None]:
         async with aclosing(reply.pieces()) as told:
             async for pieces in told:
@@ -192,7 +192,7 @@ def _output(text: str) -> Any:
 async def _messages(visit: Visit, _: Nothing, session_id: str) -> Response:
     chat = await Chat.enter(visit, session_id)
     messages = []
-    for exchange in (await History.read(chat)).exchanges():
+    for exchange in (await Exchanges.read(chat)).exchanges():
         if exchange.message:
             messages.append(_user_message(chat, exchange.message))
         if parts := _parts(exchange.pieces):

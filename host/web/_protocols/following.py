@@ -8,8 +8,8 @@ from turnkeeper.models.errors import Conflict, TurnkeeperError
 from turnkeeper.models.records import Entry, Request, TurnInfo
 from turnkeeper.models.snapshot import Event, Snapshot
 from turnkeeper.web._chat import Chat
-from turnkeeper.web._protocols.history import History, pending
-from turnkeeper.web._protocols.narrator import Known, Narrator, Piece, Status
+from turnkeeper.web._protocols.history import Exchanges, pending
+from turnkeeper.web._protocols.narrator import AlreadyShown, Narrator, Piece, Status
 
 QUIET = 1.0
 """How long a request waits for the calls beside it. A client sends no answer while its response is open."""
@@ -19,10 +19,10 @@ _INTERRUPTED = "The server stopped during the reply."
 _GONE = "The message is no longer in the conversation. Load it again."
 
 
-class Reply:
+class FollowedReply:
     """`id` is the stored id of the message, which may still wait in the queue."""
 
-    def __init__(self, chat: Chat, id: str, known: Known | None = None) -> None:
+    def __init__(self, chat: Chat, id: str, known: AlreadyShown | None = None) -> None:
         self._chat, self.id, self._narrator = chat, id, Narrator(known)
         self._view = Snapshot()
         self._turn_id: str | None = None  # of the turn that took the message, once one has
@@ -80,7 +80,7 @@ class Reply:
     async def _catch_up(self, view: Snapshot) -> None:
         if any(message.id == self.id for message in pending(view)):
             return
-        history = await History.read(self._chat, view, lambda entry: entry.id == self.id)
+        history = await Exchanges.read(self._chat, view, lambda entry: entry.id == self.id)
         ids = [entry.id for entry in history.entries]
         if self.id and self.id not in ids:
             cancelled = (await self._chat.call("message", id=self.id)).state == "cancelled"

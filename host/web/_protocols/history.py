@@ -54,7 +54,7 @@ class Exchange:
 
 
 @dataclass
-class History:
+class Exchanges:
     view: Snapshot
     entries: list[Entry]
 
@@ -153,7 +153,7 @@ async def edit(chat: Chat, old: Message, draft: Draft) -> str:
     return id
 
 
-async def regenerate(chat: Chat, history: History, message: Message) -> str:
+async def regenerate(chat: Chat, history: Exchanges, message: Message) -> str:
     if message.state != "executed":
         return message.id
     await chat.call("regenerate", turn_id=message.turn_id)

@@ -96,7 +96,7 @@ Piece = Began | Step | Opened | Said | Closed | Preparing | Called | Progressed 
 
 
 @dataclass
-class Known:
+class AlreadyShown:
     """What a client already shows of the reply. It decides only what that client is not sent again."""
 
     said: dict[Voice, deque[str]] = field(default_factory=lambda: {"reasoning": deque(), "text": deque()})
@@ -119,8 +119,8 @@ class Known:
 
 
 class Narrator:
-    def __init__(self, known: Known | None = None) -> None:
-        self._known = known or Known()
+    def __init__(self, known: AlreadyShown | None = None) -> None:
+        self._known = known or AlreadyShown()
         self._pieces: list[Piece] = []
         self._entries: set[str] = set()
         self._number = 0
@@ -190,7 +190,7 @@ class Narrator:
 
     def caught_up(self) -> None:
         """Whatever is said from now on is new, even if the same words were said before."""
-        self._known.said = Known().said
+        self._known.said = AlreadyShown().said
 
     def request(self, request: Request) -> None:
         if request.state != "open":

@@ -17,10 +17,10 @@ from turnkeeper.models.messages.notices import Committed
 from turnkeeper.models.messages.operations import Change
 from turnkeeper.models.store.connection import Connection, Contested, Statement
 from turnkeeper.models.store.postgres.address import Address
-from turnkeeper.models.store.postgres.backend import Backend
 from turnkeeper.models.store.postgres.driver import BRIEF_CONNECT_TIMEOUT, COMMIT, SILENCE, Driver, dial
 from turnkeeper.models.store.postgres.notices import CHANNEL, notification
 from turnkeeper.models.store.postgres.pipeline import Rows, Sql, piped
+from turnkeeper.models.store.postgres.server_process import ServerProcess
 
 # A frozen host must not keep its rows locked: the server ends its write after this many seconds.
 STALLED_WRITE = 2.0
@@ -50,7 +50,9 @@ class PostgresConnection(Connection):
         self._address = address
         self._read_only = read_only
         self._channel: str | None = None
-        self._backend: Backend | None = None  # of the open transaction, or of one that was lost with its connection
+        self._backend: ServerProcess | None = (
+            None  # of the open transaction, or of one that was lost with its connection
+        )
         self._held: list[Sql] = []  # to go with the next statement whose answer is needed
         self._under_way: list[Sql] = []
         self._unhurried = False
@@ -121,7 +123,7 @@ class PostgresConnection(Connection):
         try:
             for rows in piped(self.driver, self._under_way):
                 if rows and self._backend is None:
-                    self._backend, self._opening = Backend(*rows[0][:2]), False
+                    self._backend, self._opening = ServerProcess(*rows[0][:2]), False
             return rows
         finally:
             self._under_way = []

@@ -7,7 +7,7 @@ import pytest
 from tests.support.helpers import PATIENCE, texts
 from turnkeeper import Limits
 from turnkeeper.models.messages.protocol import HistoryPage
-from turnkeeper.runtime.histories import Histories, KnownHistory, extended
+from turnkeeper.runtime.entry_cache import EntryCache, KnownHistory, extended
 
 
 def since_the_last_summary(session):
@@ -54,7 +54,7 @@ def test_a_session_made_again_under_its_id_has_nothing_of_the_old_history(host, 
 
 
 def test_the_histories_read_longest_ago_are_dropped_first():
-    histories = Histories(budget=25_000)
+    histories = EntryCache(budget=25_000)
     for id in "abac":
         histories.keep(id, extended(KnownHistory(), HistoryPage([], "version", 7, 10_000)))
     assert [histories.take(id).place for id in "abc"] == [7, 0, 7]

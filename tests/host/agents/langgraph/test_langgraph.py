@@ -20,7 +20,7 @@ from langgraph.types import interrupt
 from pydantic import BaseModel
 
 from tests.support.adapters import langchain_model
-from tests.support.model_server import Call, Gate, Reply
+from tests.support.model_server import Gate, Reply, ToolCall
 from tests.support.talk import ask, hold_of, lines, open_request, steer
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import InvalidArgument, Tool
@@ -98,7 +98,7 @@ def test_what_is_no_compiled_graph_with_messages_is_refused(graph):
 @pytest.mark.parametrize("kind", ASKING)
 def test_an_approval_outlasts_a_restart_and_a_denial_gives_its_reason(model, llm, remove, removed, open_host, kind):
     agent = adapt(ASKING[kind](llm, [remove]))
-    model.script(*(Reply(calls=[Call("remove", {"path": path})]) for path in "ab"), "done")
+    model.script(*(Reply(calls=[ToolCall("remove", {"path": path})]) for path in "ab"), "done")
     message = (host := open_host(agent)).session("chat").submit("Tidy up")
     request = open_request(host.session("chat"))
     assert (request.tool, request.args, removed) == ("remove", {"path": "a"}, [])
@@ -217,8 +217,12 @@ def test_an_error_of_a_node_is_not_taken_for_the_providers(open_host):
 
 @LOOPS
 def test_own_and_host_tools_run_side_by_side_and_are_replayed_as_sent(model, llm, remove, removed, open_host, build):
-    calls = [Call("remove", {"path": "a"}, "same"), Call("clock", {}, "same"), Call("remove", '{"path": "/ho')]
-    model.script(Reply(calls=calls), Reply(calls=[Call("clock")]), "done")
+    calls = [
+        ToolCall("remove", {"path": "a"}, "same"),
+        ToolCall("clock", {}, "same"),
+        ToolCall("remove", '{"path": "/ho'),
+    ]
+    model.script(Reply(calls=calls), Reply(calls=[ToolCall("clock")]), "done")
     clock = Tool(lambda: "noon", name="clock", effect="read")
     chat = open_host(adapt(build(llm, [remove])), tools=[clock]).session("chat")
     assert (ask(chat, "A").reply, removed) == ("done", ["a"])
@@ -229,7 +233,7 @@ def test_own_and_host_tools_run_side_by_side_and_are_replayed_as_sent(model, llm
 
 @LOOPS
 def test_plan_mode_keeps_own_tools_from_running(model, llm, remove, removed, open_host, build):
-    model.script(Reply(calls=[Call("remove", {"path": "a"})]), "done")
+    model.script(Reply(calls=[ToolCall("remove", {"path": "a"})]), "done")
     chat = open_host(adapt(build(llm, [remove]))).session("chat")
     chat.configure(mode="plan")
     assert (ask(chat, "A").reply, removed) == ("done", [])
@@ -245,7 +249,7 @@ def test_steering_follows_an_own_tools_result_and_a_stop_cuts_the_reply(model, l
         started.set()
         return f"lingered: {go_on.wait(PATIENCE)}"
 
-    model.script(Reply(calls=[Call("linger")]), Reply("Half of it", during=(rest := Gate())))
+    model.script(Reply(calls=[ToolCall("linger")]), Reply("Half of it", during=(rest := Gate())))
     chat = open_host(adapt(build(llm, [linger]))).session("chat")
     message = chat.submit("A")
     assert started.wait(PATIENCE)
@@ -269,7 +273,7 @@ def test_a_tool_that_raises_fails_the_turn_once_its_siblings_have_finished(model
         """Take a while."""
         return ["lingered", await asyncio.to_thread(go_on.wait, PATIENCE)]
 
-    model.script(Reply(calls=[Call("divide"), Call("linger")]))
+    model.script(Reply(calls=[ToolCall("divide"), ToolCall("linger")]))
     chat = open_host(adapt(create_agent(llm, [divide, linger]))).session("chat")
     message = chat.submit("A")
     eventually(lambda: "ZeroDivisionError" in str(lines(chat)))
@@ -281,7 +285,7 @@ def test_a_tool_that_raises_fails_the_turn_once_its_siblings_have_finished(model
 
 def test_what_middleware_redacts_stays_redacted(model, llm, open_host):
     todos = [{"content": "Write back", "status": "pending"}]
-    model.script(Reply(calls=[Call("write_todos", {"todos": todos})]), "Write to bob@example.com")
+    model.script(Reply(calls=[ToolCall("write_todos", {"todos": todos})]), "Write to bob@example.com")
     middleware = [PIIMiddleware("email", apply_to_output=True), TodoListMiddleware()]
     chat = open_host(adapt(create_agent(llm, middleware=middleware))).session("chat")
     assert ask(chat, "I am ada@example.com").texts == ("Write to [REDACTED_EMAIL]",)
@@ -293,7 +297,7 @@ def test_structured_output_is_the_reply(model, llm, open_host):
     class City(BaseModel):
         name: str
 
-    model.script(Reply(calls=[Call("clock")]), Reply(calls=[Call("City", {"name": "Oslo"})]))
+    model.script(Reply(calls=[ToolCall("clock")]), Reply(calls=[ToolCall("City", {"name": "Oslo"})]))
     agent = adapt(create_agent(llm, response_format=ToolStrategy(City)))
     chat = open_host(agent, tools=[Tool(lambda: "noon", name="clock", effect="read")]).session("chat")
     chat.configure(mode="plan")

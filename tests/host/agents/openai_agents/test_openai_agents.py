@@ -20,7 +20,7 @@ from tests.support.adapters import openai_model
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import InvalidArgument, Unsupported
 from turnkeeper.agents.openai_agents import adapt
-from turnkeeper.testing.model import Call, Reply
+from turnkeeper.testing.model import Reply, ToolCall
 
 
 def ask(session, text):
@@ -43,7 +43,7 @@ def test_the_agent_that_was_handed_the_session_keeps_it_through_a_restart_until_
     triage = make("Triage", handoffs=[handoff(make("Billing"))])
     host = open_host(adapt(triage))
     model.script(
-        Reply(calls=[Call("transfer_to_billing")]), Reply("Billing here."), Reply("Still me."), Reply("Hello.")
+        Reply(calls=[ToolCall("transfer_to_billing")]), Reply("Billing here."), Reply("Still me."), Reply("Hello.")
     )
     first = ask(host.session("chat"), "My invoice is wrong")
     assert first.reply == "Billing here."
@@ -70,7 +70,7 @@ def test_an_own_tool_waits_for_its_approval_through_a_restart(open_host, model, 
 
     agent = make(tools=[refund, look])
     host = open_host(adapt(agent))
-    model.script(Reply(calls=[Call("look"), Call("refund", {"amount": 5})]), Reply("Done."))
+    model.script(Reply(calls=[ToolCall("look"), ToolCall("refund", {"amount": 5})]), Reply("Done."))
     message = host.session("chat").submit("Refund me")
     (request,) = eventually(lambda: host.session("chat").snapshot().requests)
     host.close(grace=0)
@@ -127,7 +127,9 @@ def test_tools_get_the_context_and_an_agent_run_as_a_tool_stays_out_of_the_histo
 
     agent = make(tools=[whoami, make("Poet").as_tool("poet", "Writes verse.")])
     chat = open_host(adapt(agent, context_for=lambda turn: f"in {turn.session_id}")).session("chat")
-    model.script(Reply(calls=[Call("whoami"), Call("poet", {"input": "rain"})]), Reply("It pours."), Reply("There."))
+    model.script(
+        Reply(calls=[ToolCall("whoami"), ToolCall("poet", {"input": "rain"})]), Reply("It pours."), Reply("There.")
+    )
     assert ask(chat, "A poem, please").reply == "There."
     assert "A poem, please" not in json.dumps(model.requests[1].body)
     assert {entry.text for entry in chat.transcript() if entry.role == "tool_result"} == {"in chat", "It pours."}

@@ -25,7 +25,7 @@ from tests.support.talk import ask, open_request
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Config, Provider, Subagent, Tool
 from turnkeeper.agents.openai_agents import adapt
-from turnkeeper.testing.model import Call, ModelServer, Reply
+from turnkeeper.testing.model import ModelServer, Reply, ToolCall
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def test_a_refused_message_is_not_held_against_the_next(open_host, model, make):
 
 def test_the_first_handoff_among_other_calls_outlasts_an_outage(open_host, model, make):
     triage = make("Triage", tools=[noting([], "look")], handoffs=[make("Billing"), make("Sales")])
-    calls = [Call("look"), Call("transfer_to_billing"), Call("transfer_to_sales")]
+    calls = [ToolCall("look"), ToolCall("transfer_to_billing"), ToolCall("transfer_to_sales")]
     model.script(Reply(calls=calls), Reply(status=429, retry_after=0), "Hello.")
     assert ask(open_host(adapt(triage)).session("chat"), "Hi").reply == "Hello."
     assert "You are Billing." in sent(model)
@@ -65,7 +65,7 @@ def test_an_approved_call_does_not_start_after_a_stop(open_host, model, make):
     ran = []
     agent = make(tools=[noting(ran, name, needs_approval=True) for name in ("one", "two")])
     chat = open_host(adapt(agent)).session("chat")
-    model.script(Reply(calls=[Call("one"), Call("two")]))
+    model.script(Reply(calls=[ToolCall("one"), ToolCall("two")]))
     message = chat.submit("Both")
     eventually(lambda: len(chat.snapshot().requests) == 2)
     chat.answer(chat.snapshot().requests[0].id, True)
@@ -84,7 +84,7 @@ def test_a_stop_lets_an_own_tool_finish(open_host, model, make):
         return "finished"
 
     chat = open_host(adapt(make(tools=[slow]))).session("chat")
-    model.script(Reply(calls=[Call("slow")]))
+    model.script(Reply(calls=[ToolCall("slow")]))
     message = chat.submit("Go")
     assert began.wait(PATIENCE)
     chat.stop()
@@ -96,7 +96,7 @@ def test_a_stop_lets_an_own_tool_finish(open_host, model, make):
 def test_a_tool_that_raises_fails_only_its_turn(open_host, model, make):
     broken = function_tool(lambda: 1 / 0, name_override="broken", failure_error_function=None)
     chat = open_host(adapt(make(tools=[broken]))).session("chat")
-    model.script(Reply(calls=[Call("broken")]), "Hello.")
+    model.script(Reply(calls=[ToolCall("broken")]), "Hello.")
     assert (ask(chat, "Go").turn.status, ask(chat, "Hi").reply) == ("failed", "Hello.")
 
 
@@ -105,7 +105,7 @@ def test_plan_mode_neither_offers_nor_forces_nor_runs_a_tool_that_writes(open_ho
     agent = make(tools=[noting(ran, "look"), noting(ran, "write")], model_settings=ModelSettings(tool_choice="write"))
     chat = open_host(adapt(agent, effects={"look": "read"})).session("chat")
     chat.configure(mode="plan")
-    model.script(Reply(calls=[Call("look"), Call("write")]), "I looked.")
+    model.script(Reply(calls=[ToolCall("look"), ToolCall("write")]), "I looked.")
     assert (ask(chat, "Plan").reply, ran) == ("I looked.", ["look"])
     assert '"write"' not in json.dumps(model.requests[0].body)
 
@@ -113,7 +113,7 @@ def test_plan_mode_neither_offers_nor_forces_nor_runs_a_tool_that_writes(open_ho
 def test_a_host_tool_satisfies_a_required_tool_choice(open_host, model, make):
     agent = make(model_settings=ModelSettings(tool_choice="required"))
     chat = open_host(adapt(agent), tools=[Tool(lambda: "noon", name="clock", effect="read")]).session("chat")
-    model.script(Reply(calls=[Call("clock")]), "Noon.", "Still noon.")
+    model.script(Reply(calls=[ToolCall("clock")]), "Noon.", "Still noon.")
     ask(chat, "When?")
     ask(chat, "And now?")
     assert [request.body.get("tool_choice") for request in model.requests] == ["required", None, "required"]
@@ -140,7 +140,9 @@ def test_a_call_keeps_its_namespace(open_host, model, make, restart):
     agent = make(tools=tools, model=Namespacing("gpt-6.1-sol", AsyncOpenAI(api_key="none", base_url=model.url)))
     host = open_host(adapt(agent))
     chat = host.session("chat")
-    model.script(Reply(calls=[Call("crm-drop"), *([] if restart else [Call("shop-drop"), Call("no-drop")])]), "Done.")
+    model.script(
+        Reply(calls=[ToolCall("crm-drop"), *([] if restart else [ToolCall("shop-drop"), ToolCall("no-drop")])]), "Done."
+    )
     message = chat.submit("Drop")
     if restart:
         request = open_request(chat)
@@ -159,7 +161,7 @@ def test_a_subagent_is_served_by_the_hosts_provider_and_a_cut_report_says_so(
         scout = Subagent("scout", "Looks.", "Look.", model=own_model)
         config = Config(providers={"local": Provider(base_url=local.url, model="large")}, subagents=[scout])
         local.script(
-            Reply(calls=[Call("delegate", {"subagent": "scout", "task": "Look"})]),
+            Reply(calls=[ToolCall("delegate", {"subagent": "scout", "task": "Look"})]),
             Reply("It is safe to delete", end="length"),
             "Done.",
         )
@@ -192,7 +194,7 @@ def test_turns_share_an_mcp_server_that_nobody_connected_and_the_last_one_closes
     for names in ("ab", "c"):
         waiting = []
         for chat in map(host.session, names):
-            model.script(Reply(calls=[Call("pid")]))
+            model.script(Reply(calls=[ToolCall("pid")]))
             waiting.append((chat, chat.submit("Which?"), open_request(chat)))
         pids = set()
         for chat, message, request in waiting:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.model_server import Call, Gate, Reply
+from tests.support.model_server import Gate, Reply, ToolCall
 from tests.support.puppet import ROOT
 from tests.support.pydantic_agents import assistant
 from tests.support.talk import open_request, steer
@@ -52,9 +52,9 @@ def bring_to_cut(chat, model, folder):
     replies = {
         "before response": Reply("Never sent.", before=gate),
         "in response": Reply("Half sent.", during=gate),
-        "after response": Reply("All sent.", [Call("add", {"a": 1, "b": 2})], after=gate),
-        "in tool": Reply(calls=[Call("await_file", {"path": file})]),
-        "in approval": Reply(calls=[Call("touch", {"path": file})]),
+        "after response": Reply("All sent.", [ToolCall("add", {"a": 1, "b": 2})], after=gate),
+        "in tool": Reply(calls=[ToolCall("await_file", {"path": file})]),
+        "in approval": Reply(calls=[ToolCall("touch", {"path": file})]),
     }
     if cut in replies:
         model.script(replies[cut])

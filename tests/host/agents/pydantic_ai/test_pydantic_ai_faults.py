@@ -7,7 +7,7 @@ import pydantic_ai
 import pytest
 from pydantic import BaseModel
 
-from tests.support.model_server import Call, Gate, Reply
+from tests.support.model_server import Gate, Reply, ToolCall
 from tests.support.pydantic_agents import MODEL, assistant
 from tests.support.talk import ask, hold_of, lines, open_request
 from tests.support.waiting import PATIENCE, eventually
@@ -25,7 +25,7 @@ ADD = {"a": 1, "b": 2}
 def test_whatever_an_own_tool_returns_is_stored_and_replayed_as_it_was_sent(model, open_host, value):
     agent = pydantic_ai.Agent(MODEL, tools=[pydantic_ai.Tool(lambda: value, name="odd")])
     chat = open_host(adapt(agent), limits=Limits(entry_bytes=20_000)).session("chat")
-    model.script(Reply(calls=[Call("odd")]), "done")
+    model.script(Reply(calls=[ToolCall("odd")]), "done")
     assert ask(chat, "A").reply == "done"
     ask(chat, "B")
     assert model.requests[2].messages[:3] == model.requests[1].messages
@@ -33,7 +33,7 @@ def test_whatever_an_own_tool_returns_is_stored_and_replayed_as_it_was_sent(mode
 
 def test_calls_that_share_an_id_each_run_and_a_signed_id_is_sent_back(model, open_host):
     signed = "c__thought__sig"
-    model.script(Reply(calls=[Call("add", {"a": a, "b": 0}, id) for a, id in enumerate(["same", "same", signed])]))
+    model.script(Reply(calls=[ToolCall("add", {"a": a, "b": 0}, id) for a, id in enumerate(["same", "same", signed])]))
     chat = open_host(adapt(assistant())).session("chat")
     ask(chat, "A")
     ask(chat, "B")
@@ -45,7 +45,7 @@ def test_a_tool_that_raises_fails_the_turn_once_its_siblings_have_finished(model
     agent = assistant()
     agent.tool_plain(name="divide")(lambda: 1 / 0)
     chat = open_host(adapt(agent)).session("chat")
-    model.script(Reply(calls=[Call("divide"), Call("await_file", {"path": str(tmp_path / "go")})]))
+    model.script(Reply(calls=[ToolCall("divide"), ToolCall("await_file", {"path": str(tmp_path / "go")})]))
     message = chat.submit("A")
     eventually(lambda: "ZeroDivisionError" in str(lines(chat)))
     (tmp_path / "go").touch()
@@ -57,7 +57,7 @@ def test_a_tool_that_raises_fails_the_turn_once_its_siblings_have_finished(model
 def test_a_subagent_that_fails_does_not_cost_its_siblings_report(model, open_host):
     replies = {"good": Reply("the report", before=(gate := Gate()), input_tokens=100), "bad": Reply(status=400)}
     model.respond = lambda request: replies.get(request.user_texts[-1])
-    model.script(Reply(calls=[Call("delegate", {"subagent": "scout", "task": task}) for task in replies]), "done")
+    model.script(Reply(calls=[ToolCall("delegate", {"subagent": "scout", "task": task}) for task in replies]), "done")
     chat = open_host(adapt(assistant()), config=Config(subagents=[Subagent("scout", "Finds", "Find.")])).session("chat")
     message = chat.submit("A")
     eventually(lambda: "delegate failed" in str(lines(chat)))
@@ -71,7 +71,7 @@ def test_instructions_that_are_appended_stay_out_of_the_transcript(model, open_h
     agent = assistant()
     agent.instructions(name="account", on_change="append")(lambda: f"PRIVATE {len(model.requests)}")
     chat = open_host(adapt(agent)).session("chat")
-    model.script(Reply(calls=[Call("add", ADD)]))
+    model.script(Reply(calls=[ToolCall("add", ADD)]))
     ask(chat, "A")
     assert "PRIVATE 1" in str(model.requests[1].messages)
     assert "PRIVATE" not in json.dumps(chat.export())
@@ -86,7 +86,7 @@ def test_a_reply_that_ends_before_its_first_word_is_partial_and_no_failure(model
 
 @pytest.mark.parametrize("approved", [True, False])
 def test_an_own_tools_approval_outlasts_a_restart(model, open_host, tmp_path, approved):
-    model.script(Reply(calls=[Call("add", ADD), Call("touch", {"path": str(tmp_path / "file")})]), "done")
+    model.script(Reply(calls=[ToolCall("add", ADD), ToolCall("touch", {"path": str(tmp_path / "file")})]), "done")
     host = open_host(adapt(assistant()))
     message = (chat := host.session("chat")).submit("A")
     request = open_request(chat)
@@ -124,7 +124,7 @@ def test_plan_mode_lets_an_output_tool_through(model, open_host):
 
     chat = open_host(adapt(pydantic_ai.Agent(MODEL, output_type=City))).session("chat")
     chat.configure(mode="plan")
-    model.script(Reply(calls=[Call("final_result", {"name": "Oslo"})]))
+    model.script(Reply(calls=[ToolCall("final_result", {"name": "Oslo"})]))
     assert ask(chat, "A").reply == '{"name":"Oslo"}'
 
 

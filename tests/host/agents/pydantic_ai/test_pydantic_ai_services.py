@@ -4,7 +4,7 @@ import pydantic_ai
 import pytest
 from pydantic_ai.capabilities import SelectModel
 
-from tests.support.model_server import Call, Gate, ModelServer, Reply
+from tests.support.model_server import Gate, ModelServer, Reply, ToolCall
 from tests.support.puppet import ROOT
 from tests.support.pydantic_agents import MODEL, assistant
 from tests.support.talk import ask, hold_of, lines, open_request
@@ -27,7 +27,7 @@ TOOLS = [Tool(lookup, effect="read"), Tool(deploy)]
 
 def test_each_call_that_needs_approval_is_a_request_of_its_own(model, open_host, tmp_path):
     chat = open_host(adapt(assistant())).session("chat")
-    model.script(Reply(calls=[Call("touch", {"path": str(tmp_path / name)}) for name in ("yes", "no")]))
+    model.script(Reply(calls=[ToolCall("touch", {"path": str(tmp_path / name)}) for name in ("yes", "no")]))
     message = chat.submit("A")
     eventually(lambda: len(chat.snapshot().requests) == 2)
     for request in chat.snapshot().requests:
@@ -43,7 +43,7 @@ def test_each_call_that_needs_approval_is_a_request_of_its_own(model, open_host,
 def test_a_permission_that_covers_the_effect_needs_no_request(model, open_host, tmp_path):
     chat = open_host(adapt(assistant(), effects={"touch": "edit"})).session("chat")
     chat.configure(permission="accept_edits")
-    model.script(Reply(calls=[Call("touch", {"path": str(tmp_path / "file")})]))
+    model.script(Reply(calls=[ToolCall("touch", {"path": str(tmp_path / "file")})]))
     ask(chat, "A")
     assert (tmp_path / "file").exists()
 
@@ -74,7 +74,7 @@ def test_deps_that_fail_leave_the_input_pending(model, open_host):
 
 
 def test_usage_limits_end_a_loop(model, open_host):
-    model.respond = lambda _: Reply(calls=[Call("add", {"a": 1, "b": 1})])
+    model.respond = lambda _: Reply(calls=[ToolCall("add", {"a": 1, "b": 1})])
     chat = open_host(adapt(assistant(), usage_limits=pydantic_ai.UsageLimits(request_limit=2))).session("chat")
     assert "UsageLimitExceeded" in ask(chat, "A").turn.error
     assert len(model.requests) == 2
@@ -83,14 +83,19 @@ def test_usage_limits_end_a_loop(model, open_host):
 def test_an_external_tool_that_nothing_runs_fails_the_turn_by_name(model, open_host):
     external = pydantic_ai.ExternalToolset([pydantic_ai.ToolDefinition(name="in_browser")])
     chat = open_host(adapt(assistant(toolsets=[external]))).session("chat")
-    model.script(Reply(calls=[Call("in_browser")]))
+    model.script(Reply(calls=[ToolCall("in_browser")]))
     assert "'in_browser'" in ask(chat, "A").turn.error
     assert ask(chat, "B").reply == "echo: B"
 
 
 def test_host_tools_are_offered_run_and_recorded_once(model, open_host):
     chat = open_host(adapt(assistant()), tools=TOOLS).session("chat")
-    calls = [Call("lookup", {"key": "k"}), Call("lookup", {"key": 1}), Call("lookup", "{malformed"), Call("deploy")]
+    calls = [
+        ToolCall("lookup", {"key": "k"}),
+        ToolCall("lookup", {"key": 1}),
+        ToolCall("lookup", "{malformed"),
+        ToolCall("deploy"),
+    ]
     model.script(Reply(calls=calls), "done")
     message = chat.submit("A")
     chat.answer(open_request(chat).id, False)
@@ -110,7 +115,7 @@ def test_host_tools_are_offered_run_and_recorded_once(model, open_host):
 
 def test_abort_in_a_host_tools_approval_leaves_a_valid_history(model, open_host):
     chat = open_host(adapt(assistant()), tools=TOOLS).session("chat")
-    model.script(Reply(calls=[Call("deploy")]))
+    model.script(Reply(calls=[ToolCall("deploy")]))
     chat.submit("A")
     open_request(chat)
     chat.abort()
@@ -121,8 +126,8 @@ def test_abort_in_a_host_tools_approval_leaves_a_valid_history(model, open_host)
 def test_a_plan_is_proposed_with_read_tools_and_carried_out_with_all(model, open_host):
     chat = open_host(adapt(assistant(), effects={"add": "read"}), tools=TOOLS).session("chat")
     chat.configure(mode="plan")
-    model.script(Reply(calls=[Call("propose_plan", {"plan": "1. Deploy."})]), "Proposed.")
-    model.script(Reply(calls=[Call("add", {"a": 1, "b": 2})]), Reply(status=429, retry_after=0), "Done.")
+    model.script(Reply(calls=[ToolCall("propose_plan", {"plan": "1. Deploy."})]), "Proposed.")
+    model.script(Reply(calls=[ToolCall("add", {"a": 1, "b": 2})]), Reply(status=429, retry_after=0), "Done.")
     ask(chat, "A")
     chat.answer(open_request(chat).id, True)
     eventually(lambda: ("assistant", "Done.") in lines(chat))
@@ -143,7 +148,7 @@ def test_the_launch_chooses_server_model_key_and_context(model, open_host, monke
     with ModelServer() as acme:
         providers = {"acme": Provider(secret_env="ACME_KEY", base_url=acme.url, model="large")}
         config = Config(providers=providers, project=tmp_path, skills=[Skill("release", "How to ship", "Tag it.")])
-        acme.script(Reply(calls=[Call("read_skill", {"name": "release"})]))
+        acme.script(Reply(calls=[ToolCall("read_skill", {"name": "release"})]))
         ask(open_host(adapt(assistant(instructions="Be brief.")), config=config).session("chat"), "A")
 
     first, second = acme.requests
@@ -156,7 +161,7 @@ def test_the_launch_chooses_server_model_key_and_context(model, open_host, monke
 def test_in_a_sidecar_the_key_and_the_tools_come_from_the_host(model, open_host):
     config = Config(providers={"openai": Provider(secret_env="OPENAI_API_KEY", base_url=model.url, model="large")})
     sidecar = Sidecar("tests.host.agents.pydantic_ai.modelless:agent", cwd=ROOT, heartbeat_timeout=None)
-    model.script(Reply(calls=[Call("lookup", {"key": "k"})]), "Found.")
+    model.script(Reply(calls=[ToolCall("lookup", {"key": "k"})]), "Found.")
     assert ask(open_host(sidecar, config=config, tools=TOOLS).session("chat"), "A").reply == "Found."
     assert model.requests[1].headers["authorization"] == f"Bearer {model.env['OPENAI_API_KEY']}"
     assert model.requests[1].texts("tool") == ['{"key":"k","found":true}']
@@ -201,12 +206,12 @@ def test_a_capability_may_choose_the_model(model, open_host):
 def delegating(model, open_host):
     scout = Subagent("scout", "Finds things", "You find things.", model="small", tools=("lookup",))
     config = Config(providers={"local": Provider(base_url=model.url, model="large")}, subagents=[scout])
-    model.script(Reply(calls=[Call("delegate", {"subagent": "scout", "task": "Find k"})]))
+    model.script(Reply(calls=[ToolCall("delegate", {"subagent": "scout", "task": "Find k"})]))
     return open_host(adapt(assistant()), tools=TOOLS, config=config).session("chat")
 
 
 def test_a_subagent_has_its_own_model_and_tools_and_only_its_report_is_kept(model, delegating):
-    model.script(Reply(calls=[Call("lookup", {"key": "k"})]), "Found it.", "Good.")
+    model.script(Reply(calls=[ToolCall("lookup", {"key": "k"})]), "Found it.", "Good.")
     ask(delegating, "A")
     ask(delegating, "B")
     scout = model.requests[1]
@@ -216,7 +221,7 @@ def test_a_subagent_has_its_own_model_and_tools_and_only_its_report_is_kept(mode
 
 
 def test_stop_reaches_a_subagent(model, delegating):
-    model.script(Reply(calls=[Call("lookup", {"key": "k"})], before=(gate := Gate())))
+    model.script(Reply(calls=[ToolCall("lookup", {"key": "k"})], before=(gate := Gate())))
     message = delegating.submit("A")
     gate.wait()
     delegating.stop()

@@ -11,7 +11,7 @@ import pytest
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 
-from tests.support.model_server import Call, Gate, Reply
+from tests.support.model_server import Gate, Reply, ToolCall
 from tests.support.pydantic_agents import MODEL, assistant
 from tests.support.talk import ask, hold_of, lines, open_request, steer
 from tests.support.waiting import PATIENCE, eventually
@@ -36,7 +36,7 @@ def test_a_reply_streams_and_becomes_one_entry(model, chat):
 def test_each_message_is_stored_as_executed_before_a_request_holds_it(model, chat):
     states = []
     model.respond = lambda request: states.append([chat.message(text).state for text in request.user_texts])
-    model.script(Reply(calls=[Call("add", {"a": 1, "b": 2})], before=(gate := Gate())))
+    model.script(Reply(calls=[ToolCall("add", {"a": 1, "b": 2})], before=(gate := Gate())))
     chat.submit("A", id="A")
     gate.wait()
     steer(chat, "B")
@@ -46,8 +46,8 @@ def test_each_message_is_stored_as_executed_before_a_request_holds_it(model, cha
 
 
 def test_steering_during_a_tool_joins_the_very_next_request_once(model, chat, tmp_path):
-    model.script(Reply(calls=[Call("await_file", {"path": str(tmp_path / "go")})]))
-    model.script(Reply(calls=[Call("add", {"a": 1, "b": 2})]), "done")
+    model.script(Reply(calls=[ToolCall("await_file", {"path": str(tmp_path / "go")})]))
+    model.script(Reply(calls=[ToolCall("add", {"a": 1, "b": 2})]), "done")
     first = chat.submit("A")
     eventually((tmp_path / "go.awaited").exists)
     steer(chat, "B")
@@ -70,7 +70,7 @@ def test_steering_during_the_last_response_is_answered_in_the_same_turn(model, c
 
 
 def test_stop_keeps_the_results_of_the_step_and_makes_no_further_request(model, chat, tmp_path):
-    model.script(Reply(calls=[Call("await_file", {"path": str(tmp_path / "go")})]))
+    model.script(Reply(calls=[ToolCall("await_file", {"path": str(tmp_path / "go")})]))
     message = chat.submit("A")
     eventually((tmp_path / "go.awaited").exists)
     chat.stop()
@@ -82,7 +82,7 @@ def test_stop_keeps_the_results_of_the_step_and_makes_no_further_request(model, 
 
 
 def test_stop_cuts_a_response_and_runs_none_of_its_tools(model, chat):
-    model.script(Reply("Let me add.", [Call("add", {"a": 1, "b": 2})], after=Gate()))
+    model.script(Reply("Let me add.", [ToolCall("add", {"a": 1, "b": 2})], after=Gate()))
     message = chat.submit("A")
     eventually(lambda: chat.snapshot().parts)
     chat.stop()
@@ -101,7 +101,7 @@ def test_abort_does_not_wait_for_a_tool_that_blocks_its_thread(model, open_host)
         return "too late"
 
     chat = open_host(adapt(agent), limits=Limits(abort_grace=0.1)).session("chat")
-    model.script(Reply(calls=[Call("block")]))
+    model.script(Reply(calls=[ToolCall("block")]))
     chat.submit("A")
     try:
         assert started.wait(PATIENCE)
@@ -129,7 +129,9 @@ def test_abort_in_a_response_keeps_its_text_and_retry_answers_again(model, chat)
 
 
 def test_abort_in_a_tool_keeps_finished_results_and_leaves_a_valid_history(model, chat, tmp_path):
-    model.script(Reply(calls=[Call("await_file", {"path": str(tmp_path / "never")}), Call("add", {"a": 1, "b": 2})]))
+    model.script(
+        Reply(calls=[ToolCall("await_file", {"path": str(tmp_path / "never")}), ToolCall("add", {"a": 1, "b": 2})])
+    )
     message = chat.submit("A")
     eventually(lambda: ("tool_result", "3") in lines(chat))
     steer(chat, "B")
@@ -144,7 +146,7 @@ def test_abort_in_a_tool_keeps_finished_results_and_leaves_a_valid_history(model
 
 @pytest.mark.parametrize(("halt", "status"), [("abort", "aborted"), ("stop", "stopped")])
 def test_a_halt_in_an_approval_never_runs_the_tool(model, chat, tmp_path, halt, status):
-    model.script(Reply(calls=[Call("touch", {"path": str(tmp_path / "file")})]))
+    model.script(Reply(calls=[ToolCall("touch", {"path": str(tmp_path / "file")})]))
     message = chat.submit("A")
     open_request(chat)
     getattr(chat, halt)()
@@ -158,7 +160,7 @@ def test_a_halt_in_an_approval_never_runs_the_tool(model, chat, tmp_path, halt, 
 def test_a_rate_limit_holds_the_turn_for_as_long_as_it_asks(model, chat, form):
     earliest = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=600)
     retry_after = 600 if form == "seconds" else format_datetime(earliest, usegmt=True)
-    model.script(Reply(calls=[Call("add", {"a": 1, "b": 2})]), Reply(status=429, retry_after=retry_after), "three")
+    model.script(Reply(calls=[ToolCall("add", {"a": 1, "b": 2})]), Reply(status=429, retry_after=retry_after), "three")
     message = chat.submit("A")
     hold = hold_of(chat)
     assert hold.reason == "backoff"

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.talk import ask
 from turnkeeper import Attachment, Draft, Limits, Principal, Tool
-from turnkeeper.agents.toolkit import Call, Conversation, Options, Prompt, ProviderError, Response
+from turnkeeper.agents.toolkit import Conversation, Options, Prompt, ProviderError, Response, ToolCall
 
 TOO_LONG = ProviderError("prompt is too long", status_code=400)
 
@@ -73,7 +73,7 @@ def test_a_new_session_with_an_old_id_knows_nothing_of_the_old_one(open_host):
 
 
 def test_a_turn_is_compacted_between_its_steps_and_keeps_its_question(open_host):
-    steps = iter([Response(calls=[Call("c", "pages", {"size": 2000})])] * 3)
+    steps = iter([Response(calls=[ToolCall("c", "pages", {"size": 2000})])] * 3)
     adapter = Adapter(within_window(lambda _: next(steps, Response("done"))))
     chat = open_host(adapter, tools=PAGES).session("chat")
     assert ask(chat, "Read three pages").reply == "done"
@@ -105,7 +105,7 @@ def test_a_useless_summary_fails_the_turn_and_keeps_the_history(open_host):
 
 @pytest.mark.parametrize("huge", ["result", "attachment"])
 def test_one_huge_item_is_clipped_even_without_auto_compact(open_host, huge):
-    steps = iter([Response(calls=[Call("c", "pages", {"size": 100_000})])] if huge == "result" else [])
+    steps = iter([Response(calls=[ToolCall("c", "pages", {"size": 100_000})])] if huge == "result" else [])
     adapter = Adapter(within_window(lambda _: next(steps, Response("fine"))), auto_compact=False)
     chat = open_host(adapter, tools=PAGES).session("chat")
     files = [Attachment("data:text/plain," + "x" * 100_000)] if huge == "attachment" else []

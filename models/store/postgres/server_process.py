@@ -21,7 +21,7 @@ _END = f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE pid = %(pid)s AND {_IS_OURS} AND {_WAITS_FOR_US}"""
 
 
-class Backend(NamedTuple):
+class ServerProcess(NamedTuple):
     """The server's process, for as long as it is in our transaction. Afterwards a pooler may lend it to anyone."""
 
     pid: int

@@ -15,7 +15,7 @@ class KnownHistory:
         self.place = self.size = 0
 
 
-class Histories:
+class EntryCache:
     """Used on the agents' loop. Past `budget` bytes, those that were read longest ago are dropped."""
 
     def __init__(self, budget: int) -> None:
