@@ -156,7 +156,9 @@ class Machine:
         refusals = [self._refusal(operation) for operation in batch]
         outcomes = iter(run_batch(connection, [each for each, no in zip(batch, refusals, strict=True) if not no]))
         outcomes = [refusal or next(outcomes) for refusal in refusals]
-        landed = [each for each, outcome in zip(batch, outcomes, strict=True) if outcome is True]
+        landed = [
+            each for each, outcome in zip(batch, outcomes, strict=True) if isinstance(each, Change) and outcome is True
+        ]
         if landed and (victim := self._lost_answer):
             self._lost_answer = None
             self.struck(f"commit's answer lost with the {victim}")
