@@ -32,7 +32,10 @@ class WakeAt(Mail, frozen=True):
 class _Look(Mail, frozen=True): ...
 
 
-class AlarmActor(Actor[RingThrough | WakeAt | Answered | _Look]):
+_Deadlines = list[tuple[float, str]]
+
+
+class AlarmActor(Actor[RingThrough | WakeAt | Answered[_Deadlines] | _Look]):
     """It remembers only the earliest deadline. On a `shared` store others store them too, so it asks at every look."""
 
     def __init__(self, dispatcher: Dispatcher, batcher: Ref[Job], shared: bool, on_crash: OnCrash) -> None:
@@ -43,7 +46,7 @@ class AlarmActor(Actor[RingThrough | WakeAt | Answered | _Look]):
         self._timer = Timer()
         self._rung: dict[str, tuple[float, float]] = {}  # by session: for which deadline, and when
 
-    def on_receive(self, message: RingThrough | WakeAt | Answered | _Look) -> None:
+    def on_receive(self, message: RingThrough | WakeAt | Answered[_Deadlines] | _Look) -> None:
         now = self.dispatcher.now()
         match message:
             case RingThrough(router):
@@ -68,7 +71,7 @@ class AlarmActor(Actor[RingThrough | WakeAt | Answered | _Look]):
         self._asking = True
         self._batcher.tell(Job(query, self.ref))
 
-    def _ring(self, deadlines: list[tuple[float, str]], now: float) -> None:
+    def _ring(self, deadlines: _Deadlines, now: float) -> None:
         self._asking = False
         for at, id in deadlines:
             if at + LAG > now:

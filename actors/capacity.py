@@ -3,18 +3,18 @@
 from collections import Counter, OrderedDict
 from math import inf
 
-from turnkeeper.actors.mail import Answered, Call
+from turnkeeper.actors.mail import Answered, Call, Inquiry
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.messages.commands import Tick
 from turnkeeper.supervision.actor import Actor, Mail, OnCrash, Ref
 from turnkeeper.supervision.dispatcher import Dispatcher
 
-SessionRef = Ref[Answered | Call]
+SessionRef = Ref[Answered[bool] | Call]
 User = str | SessionRef
 """A session that is nobody's counts as a user by itself."""
 
 
-class AskForSlot(Mail, frozen=True):
+class AskForSlot(Inquiry[bool], frozen=True):
     """Answered with whether the session now has one. One that just ended a turn goes behind those that wait."""
 
     session: SessionRef

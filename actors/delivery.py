@@ -13,7 +13,7 @@ from turnkeeper.models import spans
 from turnkeeper.models.errors import describe, turn_over
 from turnkeeper.models.launch import Launch
 from turnkeeper.models.limits import Limits
-from turnkeeper.models.messages import Command, Reply
+from turnkeeper.models.messages import Command, Respond
 from turnkeeper.models.messages.commands import Overdue, Tick
 from turnkeeper.models.messages.protocol import Abort, Emit, End, Offer, Offered, Start, Steering, Stop, TurnCall
 from turnkeeper.models.rows import TurnRow
@@ -40,10 +40,10 @@ class Run:
         self.start = start
         self._session = session
 
-    def serve(self, call: TurnCall[Any], reply: Reply | None) -> None:
+    def serve(self, call: TurnCall[Any], reply: Respond | None) -> None:
         self.pass_on(call, reply)
 
-    def pass_on(self, call: TurnCall[Any], reply: Reply | None) -> None:
+    def pass_on(self, call: TurnCall[Any], reply: Respond | None) -> None:
         """Give a call to the session."""
         self.signs_of_life += type(call) is not Offered  # which the runtime answers for a hung agent too
         if self.closed:

@@ -9,7 +9,7 @@ import msgspec
 
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.json_values import encode
-from turnkeeper.models.messages import Reply
+from turnkeeper.models.messages import Respond
 from turnkeeper.models.snapshot import Event, EventKind
 
 MAX_EVENTS = 4096
@@ -45,7 +45,7 @@ class Feed:
         self._lock = threading.Lock()
         self._ring: deque[Published] = deque()
         self._bytes = 0
-        self._wakers: dict[int, Reply] = {}
+        self._wakers: dict[int, Respond] = {}
         self._retired = False
 
     def cursor(self, position: int) -> str:
@@ -74,7 +74,7 @@ class Feed:
             self._retired = True
             self._wake()
 
-    def read(self, reader: object, position: int, wake: Reply) -> list[Published] | None:
+    def read(self, reader: object, position: int, wake: Respond) -> list[Published] | None:
         """The events after `position`, newest first, or `None` if they are gone. The next one calls `wake`."""
         with self._lock:
             count = self.position - position

@@ -2,13 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol
 
 import msgspec
 
 from turnkeeper.models.errors import OutcomeUnknown, TurnkeeperError
 from turnkeeper.models.hosts import Hosts
-from turnkeeper.models.messages import Command, Reply
+from turnkeeper.models.messages import Command, Respond, T
 from turnkeeper.models.messages.operations import Operation
 from turnkeeper.models.messages.protocol import Emit, Order
 from turnkeeper.models.records import ChildStatus
@@ -22,7 +22,7 @@ class Call(msgspec.Struct, eq=False, weakref=True):
 
     session_id: str | None
     command: Command[Any]
-    reply: Reply | None = None
+    reply: Respond | None = None
     timeout: float | None = None
     """The caller's own limit on an answer that waits for something to happen."""
     expires: bool = False
@@ -96,7 +96,7 @@ class ChildChanged(Mail, frozen=True):
     """From the status board. `ref` reaches the child while it runs."""
 
     status: ChildStatus
-    ref: Any
+    ref: Ref[Any] | None
 
 
 class Standing(Mail, frozen=True):
@@ -125,16 +125,20 @@ class Job(Mail, frozen=True):
     """To the batcher. The outcome goes to `reply_to`, or without one answers `call`."""
 
     operation: Operation[Any]
-    reply_to: "Ref[Answered] | None"
+    reply_to: "Ref[Answered[Any]] | None"
     call: Call | None = None
     tries: int = 0
 
 
-class Answered(Mail, frozen=True):
+class Inquiry(Mail, Generic[T], frozen=True):
+    """Mail that is answered with a `T`."""
+
+
+class Answered(Mail, Generic[T], frozen=True):
     """From the batcher, or from whoever else was asked something."""
 
-    question: object
-    outcome: Any
+    question: Operation[T] | Inquiry[T]
+    outcome: T | TurnkeeperError
 
 
 class CheckIdle(Mail, frozen=True):

@@ -11,7 +11,7 @@ from msgspec import Raw
 from turnkeeper.models.checks import text_size
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, Unavailable, describe, turn_over
 from turnkeeper.models.limits import Limits
-from turnkeeper.models.messages import Reply
+from turnkeeper.models.messages import Respond
 from turnkeeper.models.messages.protocol import (
     TURN_CALLS,
     Abort,
@@ -65,7 +65,7 @@ class _Run:
         """What refused entries did not close after all. Kept apart, because another thread finds that out."""
 
     @cached_property
-    def reads(self) -> deque[tuple[HistoryAfter | HistorySince, Reply]]:
+    def reads(self) -> deque[tuple[HistoryAfter | HistorySince, Respond]]:
         return deque()
 
 
@@ -187,7 +187,7 @@ class SidecarConnection(ChildConnection):
     def _unblocked(self, _: object) -> None:
         self._probing = False
 
-    def _call(self, kind: type[TurnCall[Any]], params: Raw, reply: Reply | None) -> None:
+    def _call(self, kind: type[TurnCall[Any]], params: Raw, reply: Respond | None) -> None:
         if reply is None:
             raise InvalidArgument("it has an answer, so it needs an id")
         call = check_turn_call(decode(params, kind), self._limits)
@@ -206,7 +206,7 @@ class SidecarConnection(ChildConnection):
             run.open.close("tool_result", call.call_id)
         run.serve(call, reply)
 
-    def _approve(self, params: Raw, reply: Reply | None) -> None:
+    def _approve(self, params: Raw, reply: Respond | None) -> None:
         """`approval`, answered with a plain boolean."""
 
         def answer(outcome: object) -> None:
@@ -222,7 +222,7 @@ class SidecarConnection(ChildConnection):
             call, reply = run.reads.popleft()
             run.serve(call, partial(self._send_page, run, reply))
 
-    def _send_page(self, run: _Run, reply: Reply, page: object) -> None:
+    def _send_page(self, run: _Run, reply: Respond, page: object) -> None:
         reply(page)
         self.after_writing(self._read_next_page, run)
 
@@ -230,12 +230,12 @@ class SidecarConnection(ChildConnection):
         run.reading = False
         self._read_page(run)
 
-    def _recorded(self, run: _Run, closed: dict[PartKey, int], reply: Reply, outcome: object) -> None:
+    def _recorded(self, run: _Run, closed: dict[PartKey, int], reply: Respond, outcome: object) -> None:
         if isinstance(outcome, Exception):
             run.reopened.append(closed)
         reply(outcome)
 
-    def _notice(self, kind: type[TurnCall[Any]], params: Raw, reply: Reply | None) -> None:
+    def _notice(self, kind: type[TurnCall[Any]], params: Raw, reply: Respond | None) -> None:
         try:
             notice = decode(params, kind)
             if run := self._runs.get(notice.run):

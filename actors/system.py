@@ -28,7 +28,7 @@ from turnkeeper.actors.session.wiring import Wiring
 from turnkeeper.actors.status import StatusBoard
 from turnkeeper.models.errors import HostClosed, StoreUnusable, Unavailable
 from turnkeeper.models.limits import RestartPolicy
-from turnkeeper.models.messages import Reply
+from turnkeeper.models.messages import Respond
 from turnkeeper.models.rules import Environment
 from turnkeeper.supervision.actor import Crash, Killed, OnCrash, Ref
 from turnkeeper.supervision.dispatcher import Dispatcher
@@ -114,7 +114,7 @@ class ActorSystem:
                 HostClosed("the host is closed") if self._stopped else Unavailable("the host is still opening")
             )
 
-    def open(self, core: StartChild, sidecar: StartChild | None, runner: Runtime | None, recovered: Reply) -> None:
+    def open(self, core: StartChild, sidecar: StartChild | None, runner: Runtime | None, recovered: Respond) -> None:
         """Start the children, and begin to recover unfinished work. If this raises, call `stop`."""
         self.dispatcher.start()
         self._supervise("core", core)
@@ -159,7 +159,7 @@ class ActorSystem:
         # A hung writer must not hang the close, but it keeps the store's lock for as long as it lives.
         self._dismiss("core", self._patience, after_core)
 
-    def _start_router(self, runner: Runtime | None, recovered: Reply, on_crash: OnCrash) -> _RouterGroup:
+    def _start_router(self, runner: Runtime | None, recovered: Respond, on_crash: OnCrash) -> _RouterGroup:
         group = _RouterGroup(self._plan, self, runner, on_crash)
         first, self._router = self._router is None, group.ref
         group.cluster.recover(recovered if first else None)

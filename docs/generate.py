@@ -43,13 +43,13 @@ def exports(module: Module) -> dict[str, Object]:
 
 
 def members(kind: Class) -> list[Object]:
-    """What a class offers, in the order of the source. A docstring that starts with "Internal" keeps a member out."""
+    """What a class offers, in the order of the source."""
     bases = [base for base in reversed(kind.mro()) if base.name not in ("Record", "TurnkeeperError")]
     found: dict[str, Object] = {}
     for name, each in (member for base in (*bases, kind) for member in base.members.items()):
         if not each.is_alias and (each.docstring or name not in found):  # an override with no docstring adds nothing
             found[name] = each
-    return [each for name, each in found.items() if not (name.startswith("_") or text(each).startswith("Internal"))]
+    return [each for name, each in found.items() if not name.startswith("_")]
 
 
 def method(kind: Class, name: str) -> Object | None:

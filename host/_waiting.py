@@ -20,7 +20,7 @@ from turnkeeper.actors.mail import Call
 from turnkeeper.actors.router.actor import Withdraw
 from turnkeeper.actors.system import ActorSystem
 from turnkeeper.models.errors import Unsupported
-from turnkeeper.models.messages import Command, Reply
+from turnkeeper.models.messages import Command, Respond
 from turnkeeper.models.messages.commands import CallerCommand
 from turnkeeper.models.messages.operations import Query
 from turnkeeper.runtime.loop import LoopBridge, LoopPromise
@@ -34,7 +34,7 @@ _EXPIRING = CallerCommand, Query
 
 class Waiter(ABC):
     @abstractmethod
-    def promise(self) -> Reply:
+    def promise(self) -> Respond:
         """Something to reply to from any thread. Only its first outcome counts."""
 
     @abstractmethod
@@ -80,7 +80,7 @@ class ThreadWaiter(Waiter):
     def __init__(self, loop_thread: threading.Thread | None = None, wakeups: Wakeups | None = None) -> None:
         self._loop_thread, self._wakeups = loop_thread, wakeups
 
-    def promise(self) -> Reply:
+    def promise(self) -> Respond:
         if threading.current_thread() is self._loop_thread:
             raise Unsupported(
                 "a blocking Host call from an agent or on_result would deadlock the host's event loop; "
@@ -140,7 +140,7 @@ class LoopCaller(Caller):
         super().__init__(system, LoopWaiter(bridge))
 
 
-def _in_a_list(reply: Reply, outcome: object) -> None:
+def _in_a_list(reply: Respond, outcome: object) -> None:
     reply([outcome])
 
 

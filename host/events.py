@@ -12,7 +12,7 @@ from turnkeeper.actors.mail import Call
 from turnkeeper.actors.session.subscribers import View
 from turnkeeper.models.checks import check_seconds
 from turnkeeper.models.errors import HostClosed
-from turnkeeper.models.messages import Reply
+from turnkeeper.models.messages import Respond
 from turnkeeper.models.messages.commands import Watch
 from turnkeeper.models.snapshot import Event
 
@@ -23,7 +23,7 @@ class AsyncEvents(ABC):
     It is also a context manager, which closes it.
     """
 
-    _waiting: Reply | None = None
+    _waiting: Respond | None = None
     _closed = False
 
     def __aiter__(self) -> Self:

@@ -230,12 +230,12 @@ class AsyncSession:
     @needs("controller")
     async def pause(self) -> None:
         """Start no turn until `resume`. A running turn goes on."""
-        await self._ask(commands.Pause(self.principal))
+        await self._ask(commands.PauseSession(self.principal))
 
     @needs("controller")
     async def resume(self) -> None:
         """Lift the holds `paused`, `backoff`, `stopped`, `failing` and `restart`."""
-        await self._ask(commands.Resume(self.principal))
+        await self._ask(commands.ResumeSession(self.principal))
 
     @needs("controller")
     async def retry(self, turn_id: str) -> TurnInfo:

@@ -81,7 +81,7 @@ class LoopBridge:
 
 
 class LoopPromise(msgspec.Struct, eq=False):
-    """A `Reply` that a coroutine on the bridge's loop awaits through `future`."""
+    """A `Respond` that a coroutine on the bridge's loop awaits through `future`."""
 
     _bridge: LoopBridge
     future: asyncio.Future[Any]

@@ -71,24 +71,25 @@ class Sidecar:
         # Arguments and the environment may hold secrets.
         return f"<Sidecar {self.command[0] if self.command else self.target!r}>"
 
-    def program(self, hidden: frozenset[str] = frozenset(), name: str = "the sidecar") -> Program:
-        """Internal: what to run, without the environment variables that are `hidden`."""
-        if exposed := sorted(each for each in hidden if self.env.get(each) is not None):
-            raise InvalidArgument(
-                f"env must not set {', '.join(exposed)}, which the host keeps from its children; "
-                "have the agent call turn.credential(), or use another name"
-            )
-        given = (self.env.get("PYTHONPATH") or "").split(os.pathsep)
-        return Program(
-            name,
-            self.command or python_command("turnkeeper.runtime.sidecar_main", [each for each in given if each]),
-            {key: value for key, value in (os.environ | self.env).items() if value is not None and key not in hidden},
-            self.cwd or os.getcwd(),
-            self.on_stderr,
-            self.diagnose,
-            self.heartbeat_timeout,
-            self.memory_limit,
+
+def program_of(sidecar: Sidecar, hidden: frozenset[str] = frozenset(), name: str = "the sidecar") -> Program:
+    """What to run, without the environment variables that are `hidden`."""
+    if exposed := sorted(each for each in hidden if sidecar.env.get(each) is not None):
+        raise InvalidArgument(
+            f"env must not set {', '.join(exposed)}, which the host keeps from its children; "
+            "have the agent call turn.credential(), or use another name"
         )
+    given = (sidecar.env.get("PYTHONPATH") or "").split(os.pathsep)
+    return Program(
+        name,
+        sidecar.command or python_command("turnkeeper.runtime.sidecar_main", [each for each in given if each]),
+        {key: value for key, value in (os.environ | sidecar.env).items() if value is not None and key not in hidden},
+        sidecar.cwd or os.getcwd(),
+        sidecar.on_stderr,
+        sidecar.diagnose,
+        sidecar.heartbeat_timeout,
+        sidecar.memory_limit,
+    )
 
 
 def _check_target(target: str) -> str:

@@ -12,7 +12,7 @@ from msgspec import Raw
 
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError, Unavailable, describe
 from turnkeeper.models.limits import Limits
-from turnkeeper.models.messages import Reply, answer_type
+from turnkeeper.models.messages import Respond, answer_type
 from turnkeeper.models.messages.protocol import ORDERS, End, Order, Start, TurnCall
 from turnkeeper.runtime import telemetry
 from turnkeeper.runtime.loop import LoopBridge
@@ -45,7 +45,7 @@ class _Sidecar(HostConnection):
         await self._runner.close()
         self.hang_up()
 
-    def on_deep_ping(self, reply: Reply) -> None:
+    def on_deep_ping(self, reply: Respond) -> None:
         self._bridge.post(reply, None)
 
     def on_unsent(self, params: Any, error: TurnkeeperError) -> None:
@@ -56,7 +56,7 @@ class _Sidecar(HostConnection):
         self._runner = Runner(_import_agent(hello.target), self._bridge, hello.limits)
         self.max_outgoing = hello.max_message
 
-    def _obey(self, kind: type[Order], params: Raw, _: Reply | None) -> None:
+    def _obey(self, kind: type[Order], params: Raw, _: Respond | None) -> None:
         try:
             order = decode(params, kind)
             if kind is Start:
@@ -68,7 +68,7 @@ class _Sidecar(HostConnection):
     def _fail(self, run: str, error: TurnkeeperError) -> None:
         self._serve(End(run, "failed", describe(error)), None)
 
-    def _serve(self, call: TurnCall[Any], reply: Reply | None) -> None:
+    def _serve(self, call: TurnCall[Any], reply: Respond | None) -> None:
         if reply:
             self.call(call.method, call, answer_type(type(call)), reply)
         else:

@@ -34,6 +34,7 @@ class Dispatcher:
     """
 
     clock = staticmethod(time.monotonic)
+    calling_thread = staticmethod(threading.get_ident)
     thread_id: int | None = None
     """While it runs."""
 

@@ -1,6 +1,5 @@
 """Chooses the moment at which a dispatcher's answers wake the threads that wait for them."""
 
-import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +9,7 @@ from turnkeeper.supervision.dispatcher import Dispatcher, Task, Timer
 
 # Enough for the next commit to be on its way: sessions hand their changes to the batcher, which then sends them.
 ROUNDS_OF_MAIL = 3
-LONGEST_HOLD = 0.005
+LONGEST_DELAY = 0.005
 
 
 class Wakeups:
@@ -23,11 +22,11 @@ class Wakeups:
         self._dispatcher = dispatcher
         self._due: deque[Task] = deque()
         self._will_release = False
-        self._hold = Timer()
+        self._deferral = Timer()
 
     def add(self, wake: Callable[[Any], object], argument: Any) -> None:
         """On any thread but the dispatcher's, this calls `wake` at once."""
-        if self._dispatcher.thread_id != threading.get_ident():
+        if self._dispatcher.thread_id != self._dispatcher.calling_thread():
             wake(argument)
             return
         self._due.append((wake, argument))
@@ -35,14 +34,14 @@ class Wakeups:
             self._will_release = True
             self._dispatcher.post((self._after_mail, ROUNDS_OF_MAIL))
 
-    def hold(self) -> None:
-        """Keep back those that are due until `release`, or for `LONGEST_HOLD`. Call this on the dispatcher's thread."""
-        if self._due and not self._hold.task:
-            self._hold = self._dispatcher.later(LONGEST_HOLD, (Wakeups.release, self))
+    def defer(self) -> None:
+        """Keep back those that are due until `release`, or for `LONGEST_DELAY`. Only the dispatcher calls this."""
+        if self._due and not self._deferral.task:
+            self._deferral = self._dispatcher.later(LONGEST_DELAY, (Wakeups.release, self))
 
     def release(self) -> None:
         """Wake all that are due. Call this on any thread."""
-        self._hold.cancel()
+        self._deferral.cancel()
         self._will_release = False  # first, so that one that is added meanwhile is not left behind
         with suppress(IndexError):  # another thread may take the last
             while self._due:
@@ -50,7 +49,7 @@ class Wakeups:
                 wake(argument)
 
     def _after_mail(self, rounds: int) -> None:
-        if self._hold.task:
+        if self._deferral.task:
             return
         if rounds > 1 and self._dispatcher.has_mail():
             self._dispatcher.post((self._after_mail, rounds - 1))

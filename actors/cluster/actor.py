@@ -18,7 +18,7 @@ from turnkeeper.models.hosts import CLIENT, hosts_behind, is_unclaimed
 from turnkeeper.models.ids import new_id
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.log import log_warning
-from turnkeeper.models.messages import Reply
+from turnkeeper.models.messages import Respond
 from turnkeeper.models.messages.commands import Refresh
 from turnkeeper.models.messages.notices import Committed, Notice, Presence, PresenceListener, Streamed
 from turnkeeper.models.messages.operations import ListActive, ListCommits, ListOrphans, Loaded
@@ -37,7 +37,7 @@ Join = Callable[[PresenceListener], Presence]
 class _Recover(Mail, frozen=True):
     """Load each session whose work no living host answers for. Then tell `done`."""
 
-    done: Reply | None
+    done: Respond | None
 
 
 class _Follow(Mail, frozen=True):
@@ -62,7 +62,7 @@ class _Heard(Mail, frozen=True):
 class _Fence(Mail, frozen=True): ...
 
 
-ClusterMail = ChildChanged | Answered | Streamed | _Recover | _Follow | _Leased | _Evicted | _Heard | _Fence
+ClusterMail = ChildChanged | Answered[Any] | Streamed | _Recover | _Follow | _Leased | _Evicted | _Heard | _Fence
 
 
 class Cluster:
@@ -85,7 +85,7 @@ class Cluster:
         if self._presence:
             self._presence.start(epoch)
 
-    def recover(self, done: Reply | None) -> None:
+    def recover(self, done: Respond | None) -> None:
         self.ref.tell(_Recover(done))
 
     def close(self) -> None:
@@ -178,7 +178,7 @@ class ClusterActor(Actor[ClusterMail]):
         self._margin = FENCE_MARGIN * limits.lease
         self._standing = Standing(epoch, leased=presence is None)
         self._followed: dict[str, _Follow] = {}
-        self._asked: deque[Reply | None] = deque()  # who waits for each `ListOrphans` that is out
+        self._asked: deque[Respond | None] = deque()  # who waits for each `ListOrphans` that is out
         self._fence_timer = Timer()
         self._core_failed = False
 
@@ -265,13 +265,13 @@ class ClusterActor(Actor[ClusterMail]):
             if (followed and followed.session.is_alive()) or self._host_feed.readers or may_be_work:
                 self._router.tell(Call(notice.session_id, Refresh()))
 
-    def _look_for_orphans(self, done: Reply | None = None) -> None:
+    def _look_for_orphans(self, done: Respond | None = None) -> None:
         if self._is_client:
             return
         self._asked.append(done)
         self._batcher.tell(Job(ListOrphans(), self.ref))
 
-    def _adopt(self, orphans: list[str] | Exception, done: Reply | None) -> None:
+    def _adopt(self, orphans: list[str] | Exception, done: Respond | None) -> None:
         ids = orphans if isinstance(orphans, list) and self._standing.leased else []
         if isinstance(orphans, Exception) and self._presence is None:  # no renewal of a lease will look again
             self.later(LOOK_AGAIN_AFTER, _Recover(None))

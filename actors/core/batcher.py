@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turnkeeper.actors.mail import Answered, ChildChanged, Job
+from turnkeeper.actors.mail import Answered, ChildChanged, Inquiry, Job
 from turnkeeper.actors.status import StatusBoard
 from turnkeeper.models.errors import StoreAway, StoreBusy, StoreError
 from turnkeeper.models.log import log_failure
@@ -22,17 +22,17 @@ TRY_AGAIN_AFTER = 0.1
 LONGEST_PAUSE = 1.0
 
 
-class Batch(Mail, frozen=True):
+class Batch(Inquiry[list[Any]], frozen=True):
     """To the core, which answers with each operation's outcome, unless it dies."""
 
     operations: list[Operation[Any]]
-    reply_to: Ref[Answered]
+    reply_to: Ref[Answered[list[Any]]]
 
 
 class _Flush(Mail, frozen=True): ...
 
 
-BatcherMail = Job | Answered | ChildChanged | _Flush
+BatcherMail = Job | Answered[list[Any]] | ChildChanged | _Flush
 
 
 class BatcherActor(Actor[BatcherMail]):
@@ -61,6 +61,7 @@ class BatcherActor(Actor[BatcherMail]):
         elif type(message) is _Flush:
             self._flush()
         elif type(message) is Answered and message.question is self._batch:
+            assert isinstance(message.outcome, list)  # each operation's error is inside it
             self._finish(message.outcome)
         elif type(message) is ChildChanged and message.status.name == "core":
             self._core = message.ref
@@ -71,7 +72,7 @@ class BatcherActor(Actor[BatcherMail]):
 
     def on_stop(self) -> None:
         if self._wakeups:
-            self._wakeups.release()  # or the dispatcher could stop before the hold's timer
+            self._wakeups.release()  # or the dispatcher could stop before a deferral ends
 
     def _flush(self) -> None:
         self._will_flush = False
@@ -90,7 +91,7 @@ class BatcherActor(Actor[BatcherMail]):
             self._sent_at = self.dispatcher.clock()
             self._board.note_batch(self._sent_at)
             if self._wakeups and writes:
-                self._wakeups.hold()
+                self._wakeups.defer()
             self._core.tell(self._batch)
 
     def _finish(self, outcomes: list[Any]) -> None:

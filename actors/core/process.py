@@ -15,7 +15,7 @@ from turnkeeper.actors.core.thread import Core
 from turnkeeper.models.errors import InvalidArgument, TurnkeeperError
 from turnkeeper.models.hosts import Profile
 from turnkeeper.models.log import log_warning
-from turnkeeper.models.messages import Reply, answer_type
+from turnkeeper.models.messages import Respond, answer_type
 from turnkeeper.models.messages.operations import OPERATIONS, Operation
 from turnkeeper.models.store.batch import run_batch
 from turnkeeper.models.store.connection import Connection
@@ -117,7 +117,7 @@ def _outcome(result: object) -> Outcome:
 
 
 def main() -> None:
-    work: SimpleQueue[tuple[Callable[[Connection, Raw], object], Raw, Reply | None] | None] = SimpleQueue()
+    work: SimpleQueue[tuple[Callable[[Connection, Raw], object], Raw, Respond | None] | None] = SimpleQueue()
     methods: dict[str, Any] = {"batch": _run, "rest": lambda connection, _: connection.rest()}
     handlers = {name: partial(lambda *call: work.put(call), method) for name, method in methods.items()}
     host = HostConnection(handlers, lambda: work.put(None))

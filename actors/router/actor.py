@@ -50,7 +50,7 @@ class _Mend(Mail, frozen=True):
 
 
 _FromSessions = mail.Idle | mail.WorkLeft | mail.SessionCrashed
-_News = mail.ChildChanged | mail.Standing | mail.HostsChanged | mail.Answered
+_News = mail.ChildChanged | mail.Standing | mail.HostsChanged | mail.Answered[None]
 _Timers = ExpireCalls | TimeOut | _Sweep | _Mend
 RouterMail = Call | Withdraw | Close | Drain | mail.KillSession | _FromSessions | _News | _Timers
 

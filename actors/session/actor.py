@@ -46,7 +46,7 @@ class _ForgetSnapshot(Mail, frozen=True): ...
 
 
 _FromRouter = Conditions | mail.CheckIdle | mail.Dismiss | mail.KillSession
-SessionMail = Call | Answered | Streamed | _FromRouter | _RetryStalled | _ForgetSnapshot
+SessionMail = Call | Answered[Any] | Streamed | _FromRouter | _RetryStalled | _ForgetSnapshot
 
 _Waiting = Generator[None, Any, T]
 """Part of a step. It yields to wait for an `Answered`, with which the actor resumes it. No event loop is involved."""

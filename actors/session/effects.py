@@ -22,7 +22,7 @@ class Effects:
     """Part of a session's actor, which keeps `conditions` current."""
 
     _id: str
-    _actor: Actor[Answered | Call]
+    _actor: Actor[Answered[bool] | Call]
     _wiring: Wiring
     conditions: Conditions
     _line: Line

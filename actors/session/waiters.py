@@ -11,7 +11,7 @@ from turnkeeper.models.rules import Environment, Pending, State, views
 from turnkeeper.models.rules.queue import stalled
 from turnkeeper.models.rules.requests import outcome_for_agent
 
-# A client often asks for a result just after it came, so a few small ones that nobody waited for are kept.
+# A client often asks for a result just after it came, so a few small ones are kept.
 RECENT_RESULTS = 16
 RECENT_RESULT_CHARS = 2048
 
@@ -52,7 +52,7 @@ class Waiters:
             for message in result.messages:
                 if message.id in self._on_message:
                     _answer(self._on_message, message.id, result)
-                elif keep:
+                if keep:
                     self._recent[message.id] = result
                     if len(self._recent) > RECENT_RESULTS:
                         del self._recent[next(iter(self._recent))]

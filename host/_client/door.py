@@ -22,7 +22,7 @@ from turnkeeper._waiting import LoopCaller
 from turnkeeper.actors.system import ActorSystem
 from turnkeeper.events import AsyncEvents
 from turnkeeper.models.errors import Forbidden, HostClosed, TurnkeeperError, Unsupported, describe
-from turnkeeper.models.messages import Reply
+from turnkeeper.models.messages import Respond
 from turnkeeper.models.snapshot import Event
 from turnkeeper.runtime.loop import LoopBridge, LoopThread
 from turnkeeper.runtime.rpc.connection import decode
@@ -172,19 +172,19 @@ class _Guest(Wire):
         self._bridge.post(self._forget_all, None)
         self.tidy_up()
 
-    def _hello(self, params: Raw, reply: Reply | None) -> None:
+    def _hello(self, params: Raw, reply: Respond | None) -> None:
         if decode(params, Hello).version != VERSION:
             raise Unsupported("the host runs another release of Turnkeeper; use the same one for its clients")
         if reply:
             reply(self._front._engine.profile)
 
-    def _post(self, method: Any, kind: type, params: Raw, reply: Reply | None) -> None:
+    def _post(self, method: Any, kind: type, params: Raw, reply: Respond | None) -> None:
         message = decode(params, kind)
         self._bridge.post(lambda _: self._leaving or method(message, reply), None)
 
     # On the loop
 
-    def _call(self, call: Invoke, reply: Reply) -> None:
+    def _call(self, call: Invoke, reply: Respond) -> None:
         self._spawn(call.key, self._invoke(call), reply)
 
     async def _invoke(self, call: Invoke) -> Returned:
@@ -210,10 +210,10 @@ class _Guest(Wire):
         except TurnkeeperError as error:
             self._streams[wish.key] = error
 
-    def _read(self, key: int, reply: Reply) -> None:
+    def _read(self, key: int, reply: Respond) -> None:
         self._spawn(key, _next_events(self._streams.get(key)), reply)
 
-    def _spawn(self, key: int, work: Coroutine[Any, Any, object], reply: Reply) -> None:
+    def _spawn(self, key: int, work: Coroutine[Any, Any, object], reply: Respond) -> None:
         def done(task: "asyncio.Task[object]") -> None:
             self._tasks.pop(key, None)
             if not task.cancelled():

@@ -28,7 +28,7 @@ from turnkeeper.models.records import ChildStatus, HostStatus
 from turnkeeper.models.rules import Environment
 from turnkeeper.runtime.loop import LoopBridge, LoopWatch
 from turnkeeper.runtime.runner import Runner, check_async_function
-from turnkeeper.runtime.sidecar import Sidecar
+from turnkeeper.runtime.sidecar import Sidecar, program_of
 from turnkeeper.runtime.turn import Agent
 
 if TYPE_CHECKING:
@@ -215,7 +215,7 @@ class Engine:
         services, recovered = self.services, Future[object]()
         sidecar = None
         if isinstance(self._agent, Sidecar):
-            program = replace(self._agent.program(services.secret_variables()), redact=services.redact)
+            program = replace(program_of(self._agent, services.secret_variables()), redact=services.redact)
             parts = self._agent, program, self.system.dispatcher, self.limits
             sidecar = partial(SidecarConnection, *parts, lambda: self.phase != "open")
         else:

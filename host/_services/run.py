@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from turnkeeper.actors.delivery import Run
 from turnkeeper.actors.mail import Call
 from turnkeeper.models.errors import Forbidden, NotFound, turn_over
-from turnkeeper.models.messages import Command, Reply
+from turnkeeper.models.messages import Command, Respond
 from turnkeeper.models.messages.protocol import (
     Append,
     CallTool,
@@ -49,7 +49,7 @@ class ServedRun(Run):
         super().__init__(start, session)
         self._services = services
 
-    def serve(self, call: TurnCall[Any], reply: Reply | None) -> None:
+    def serve(self, call: TurnCall[Any], reply: Respond | None) -> None:
         if type(call) is End and call.error:  # an agent's cached client may show the key of another turn
             call = replace(call, error=self._services.redact(call.error))
         if type(call) in _SERVED_BY_SERVICES:

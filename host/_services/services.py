@@ -18,7 +18,7 @@ from turnkeeper.models.checks import check_timing
 from turnkeeper.models.errors import Forbidden, InvalidArgument, Unavailable, turn_over
 from turnkeeper.models.limits import Limits
 from turnkeeper.models.log import log_failure
-from turnkeeper.models.messages import Reply, commands
+from turnkeeper.models.messages import Respond, commands
 from turnkeeper.models.messages.operations import ReadHistory
 from turnkeeper.models.messages.protocol import CallTool, Credential, FollowUp, HistoryAfter, Start, TurnCall
 from turnkeeper.models.records import Message, Principal
@@ -78,13 +78,13 @@ class Services:
     def new_run(self, start: Start, session: Ref[Call]) -> ServedRun:
         return ServedRun(self, replace(start, tools=self._specs) if self._specs else start, session)
 
-    def begin_launch(self, run: ServedRun, done: Reply) -> bool:
+    def begin_launch(self, run: ServedRun, done: Respond) -> bool:
         """Whether the run has anything to resolve."""
         if needed := bool(self._launcher.configured or run.start.launch.project):
             self._bridge.post(lambda run: self._spawn(self._resolve(run), done, run.work), run)
         return needed
 
-    def begin_call(self, run: ServedRun, call: TurnCall[Any], reply: Reply) -> None:
+    def begin_call(self, run: ServedRun, call: TurnCall[Any], reply: Respond) -> None:
         self._bridge.post(self._begin_call, (run, call, reply))
 
     def cancel_work(self, run: ServedRun) -> None:
@@ -98,7 +98,7 @@ class Services:
             await asyncio.wait(self._tasks)
         await self._callbacks.close(self._limits.abort_grace)
 
-    def _begin_call(self, work: tuple[ServedRun, TurnCall[Any], Reply]) -> None:
+    def _begin_call(self, work: tuple[ServedRun, TurnCall[Any], Respond]) -> None:
         run, call, reply = work
         if run.closed:
             reply(turn_over())
@@ -109,7 +109,7 @@ class Services:
         else:
             reply(Unavailable("too many calls wait in this turn; slow down, or see Limits.pending_calls"))
 
-    def _spawn(self, work: Coroutine[Any, Any, object], reply: Reply, owner: "set[asyncio.Task[object]]") -> None:
+    def _spawn(self, work: Coroutine[Any, Any, object], reply: Respond, owner: "set[asyncio.Task[object]]") -> None:
         task = asyncio.create_task(work)
         for tasks in (self._tasks, owner):
             tasks.add(task)
@@ -176,5 +176,5 @@ def _cancel_all(tasks: "set[asyncio.Task[object]]") -> None:
         task.cancel()
 
 
-def _pass_on(reply: Reply, task: "asyncio.Task[object]") -> None:
+def _pass_on(reply: Respond, task: "asyncio.Task[object]") -> None:
     reply(turn_over() if task.cancelled() else task.exception() or task.result())

@@ -25,7 +25,7 @@ from turnkeeper.models.messages import Command, T
 from turnkeeper.models.messages.commands import Inspect
 from turnkeeper.models.messages.protocol import Append, Approve, CallTool
 from turnkeeper.models.rules.requests import planning
-from turnkeeper.runtime.tools.tool import Tool, ToolContext, as_json
+from turnkeeper.runtime.tools.tool import Tool, ToolContext, arguments_for, as_json
 
 
 def tools_by_name(tools: Sequence[Tool]) -> dict[str, Tool]:
@@ -84,7 +84,7 @@ class ToolCalls:
             principal=start.principal,
             hidden_variables=self._hidden,
         )
-        arguments = tool.bind(call.args, context)
+        arguments = arguments_for(tool, call.args, context)
         await self._authorize(run, tool, call, call_id)
         run.tools_running += 1
         try:

@@ -13,9 +13,9 @@ from turnkeeper.models.errors import InvalidArgument
 from turnkeeper.models.records import Message
 from turnkeeper.runtime.turn import Turn
 
-__all__ = ["Gate", "ScriptedAgent", "Step", "kill_actor"]
+__all__ = ["Action", "Gate", "ScriptedAgent", "kill_actor"]
 
-Step = Callable[[Turn], Awaitable[object]]
+Action = Callable[[Turn], Awaitable[object]]
 """Something that a `ScriptedAgent` does in a turn."""
 
 
@@ -81,14 +81,14 @@ class ScriptedAgent:
         self._replies = replies or {}
         self.takes: list[list[Message]] = []
         """What each `take()` that had input returned, in order."""
-        self._steps: dict[str, list[Step]] = {}
+        self._steps: dict[str, list[Action]] = {}
 
     @property
     def seen(self) -> list[str]:
         """The text of every message that was given as new input, in order."""
         return [message.text for taken in list(self.takes) for message in taken]
 
-    def on(self, text: str, step: Step) -> None:
+    def on(self, text: str, step: Action) -> None:
         """Make the turn await `step(turn)`.
 
         Args:

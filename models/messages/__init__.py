@@ -8,7 +8,7 @@ import msgspec
 
 T = TypeVar("T")
 
-Reply = Callable[[Any], None]
+Respond = Callable[[Any], None]
 """Takes the outcome of a command, once and on any thread: its answer, or the exception to raise."""
 
 

@@ -100,11 +100,11 @@ class StopTurn(CallerCommand[list[Message]], frozen=True):
     turn_id: str | None = None
 
 
-class Pause(CallerCommand[None], frozen=True):
+class PauseSession(CallerCommand[None], frozen=True):
     pass
 
 
-class Resume(CallerCommand[None], frozen=True):
+class ResumeSession(CallerCommand[None], frozen=True):
     pass
 
 

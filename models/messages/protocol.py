@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from turnkeeper.models.launch import Launch, ToolSpec
-from turnkeeper.models.messages import Command, Reply, T
+from turnkeeper.models.messages import Command, Respond, T
 from turnkeeper.models.parts import PartKind
 from turnkeeper.models.records import (
     OWNER,
@@ -231,5 +231,5 @@ TURN_CALLS: tuple[type[TurnCall[Any]], ...] = (
     *(Approve, Ask, Propose, CallTool, Credential, FollowUp),
 )
 
-Serve = Callable[[TurnCall[Any], Reply | None], None]
-"""The one way into a host for a run. It never blocks or raises; a notice has no `Reply`."""
+Serve = Callable[[TurnCall[Any], Respond | None], None]
+"""The one way into a host for a run. It never blocks or raises; a notice has no `Respond`."""

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from turnkeeper.models.errors import Busy
-from turnkeeper.models.messages.commands import Compact, Configure, Overdue, Pause, Resume, StopTurn
+from turnkeeper.models.messages.commands import Compact, Configure, Overdue, PauseSession, ResumeSession, StopTurn
 from turnkeeper.models.records import OWNER, Message, Settings, TurnInfo
 from turnkeeper.models.rows import TurnRow
 from turnkeeper.models.rules.decision import Decision, Later
@@ -61,11 +61,11 @@ def request_end(decision: Decision, turn: TurnRow, *, abort: bool) -> None:
         settle(decision, turn, "lost")
 
 
-def pause(decision: Decision, command: Pause) -> None:
+def pause(decision: Decision, command: PauseSession) -> None:
     decision.session.paused = True
 
 
-def resume(decision: Decision, command: Resume) -> None:
+def resume(decision: Decision, command: ResumeSession) -> None:
     decision.lift_holds(command.principal, every=True)
 
 

@@ -113,14 +113,16 @@ class Config:
         """`provider`, or else the only one that there is."""
         return self.provider or (next(iter(self.providers)) if len(self.providers) == 1 else None)
 
-    def can_use(self, name: str) -> bool:
-        """Internal: whether a turn could be run with this provider. A host that has none leaves them to its agent."""
-        return not self.providers or (name in self.providers and self.providers[name].auth != "oauth")
 
-    def usable_provider(self, name: str) -> Provider:
-        """Internal: the provider with this name, unless no turn could be run with it."""
-        check_provider(name, usability(self))
-        return self.providers[name]
+def can_use(config: Config, name: str) -> bool:
+    """Whether a turn could be run with this provider. A host that has none leaves them to its agent."""
+    return not config.providers or usability(config).get(name, False)
+
+
+def usable_provider(config: Config, name: str) -> Provider:
+    """The provider with this name, unless no turn could be run with it."""
+    check_provider(name, usability(config))
+    return config.providers[name]
 
 
 def usability(config: Config) -> dict[str, bool]:

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from turnkeeper.models.errors import NotFound
 from turnkeeper.models.launch import Launch, Skill, Subagent
 from turnkeeper.models.records import TurnKind
-from turnkeeper.runtime.launch.config import Config, Provider, StrPath
+from turnkeeper.runtime.launch.config import Config, Provider, StrPath, can_use, usable_provider
 from turnkeeper.runtime.launch.documents import read_skills, read_subagents, read_text
 
 D = TypeVar("D", Skill, Subagent)
@@ -59,7 +60,8 @@ def resolve_launch(request: LaunchRequest) -> Resolution:
     config = request.config
     project = _folder("the project", chosen) if (chosen := request.project or config.project) else None
     skills = _registered(config.skills, "skills", read_skills)
-    subagents = _registered(config.subagents, "subagents", lambda folder: read_subagents(folder, config.can_use))
+    usable = partial(can_use, config)
+    subagents = _registered(config.subagents, "subagents", lambda folder: read_subagents(folder, usable))
     bound = {request.provider, *(each.provider for each in subagents.values())}
     if project:
         skills |= {each.name: each for each in read_skills(project / PROJECT_SKILLS, project)}
@@ -69,7 +71,7 @@ def resolve_launch(request: LaunchRequest) -> Resolution:
 
     names = (request.provider, *(each.provider for each in subagents.values()))
     # A host with no providers leaves them to its agent, and only passes the session's choice on.
-    providers = {name: config.usable_provider(name) for name in names if name and config.providers}
+    providers = {name: usable_provider(config, name) for name in names if name and config.providers}
     if request.provider is None and config.providers:
         raise NotFound("the turn has no provider; set a default `provider`, or abort it and configure its session")
     provider = providers.get(request.provider or "", Provider())

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from turnkeeper.models.messages import Reply
+from turnkeeper.models.messages import Respond
 from turnkeeper.runtime.rpc.connection import PROTOCOL, Handler, RpcConnection, decode
 from turnkeeper.supervision.process import ChildUnusable, start_thread
 
@@ -60,7 +60,7 @@ class HostConnection(RpcConnection):
         own: dict[str, Handler] = {"initialize": self._greet, "ping": self._pong, "shutdown": lambda *_: on_end()}
         super().__init__({**own, **handlers}, lambda _: os._exit(1))
         self._on_end = on_end
-        self._hello: Future[tuple[Raw, Reply | None]] = Future()
+        self._hello: Future[tuple[Raw, Respond | None]] = Future()
         self.input, output = open(os.dup(0), "rb", 0), open(os.dup(1), "wb", 0)  # noqa: SIM115
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
@@ -85,7 +85,7 @@ class HostConnection(RpcConnection):
         reply(Welcome(PROTOCOL, ping=True))
         return prepared
 
-    def on_deep_ping(self, reply: Reply) -> None:
+    def on_deep_ping(self, reply: Respond) -> None:
         reply(None)
 
     def _read(self) -> None:
@@ -96,10 +96,10 @@ class HostConnection(RpcConnection):
                 self._hello.set_exception(SystemExit(1))
             self._on_end()
 
-    def _greet(self, params: Raw, reply: Reply | None) -> None:
+    def _greet(self, params: Raw, reply: Respond | None) -> None:
         self._hello.set_result((params, reply))
 
-    def _pong(self, params: Raw, reply: Reply | None) -> None:
+    def _pong(self, params: Raw, reply: Respond | None) -> None:
         assert reply
         if decode(params, Ping).deep:
             self.on_deep_ping(reply)

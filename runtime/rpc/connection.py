@@ -24,7 +24,7 @@ from turnkeeper.models.errors import (
     storable,
 )
 from turnkeeper.models.limits import MIB
-from turnkeeper.models.messages import Reply, T
+from turnkeeper.models.messages import Respond, T
 from turnkeeper.runtime.rpc.frames import MAX_FRAME, Fragment, FrameParser, split
 from turnkeeper.supervision.actor import Actor, Mail, OnCrash
 from turnkeeper.supervision.dispatcher import Dispatcher
@@ -38,7 +38,7 @@ UNREAD_ANSWERS = 8192
 
 MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 Id = int | str | float | None
-Handler = Callable[[Raw, Reply | None], None]
+Handler = Callable[[Raw, Respond | None], None]
 """Takes a message's params on the reading thread. It may raise a `TurnkeeperError` in place of an answer."""
 
 _NOTHING = Raw(b"null")
@@ -168,7 +168,7 @@ class RpcConnection:
         self.max_outgoing: int | None = None
         self._handlers = {**handlers, "part": self._join_part}
         self._ids = itertools.count(1)
-        self._pending: dict[Id, tuple[Any, Reply]] = {}
+        self._pending: dict[Id, tuple[Any, Respond]] = {}
         self._failure: TurnkeeperError | None = None
         self._parts = bytearray()
         self._answers_owed = self._answers_written = 0
@@ -188,7 +188,7 @@ class RpcConnection:
         self._writer.stop(block=False)
         self._dispatcher.stop(timeout)
 
-    def call(self, method: str, params: object, returns: Any, reply: Reply) -> None:
+    def call(self, method: str, params: object, returns: Any, reply: Respond) -> None:
         id = next(self._ids)
         self._pending[id] = returns, reply
         self._writer.tell(_Request(method, params, id))
@@ -313,7 +313,7 @@ class RpcConnection:
             reply(value)
         return pending is not None
 
-    def _join_part(self, params: Raw, _: Reply | None) -> None:
+    def _join_part(self, params: Raw, _: Respond | None) -> None:
         part = decode(params, Fragment)
         self._parts += part.text.encode()
         if self.max_incoming and len(self._parts) > self.max_incoming:

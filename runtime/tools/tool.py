@@ -21,7 +21,7 @@ from turnkeeper.models.errors import InvalidArgument, describe
 from turnkeeper.models.json_values import encode, frozen
 from turnkeeper.models.launch import ToolSpec
 from turnkeeper.models.records import OWNER, Effect, Principal
-from turnkeeper.runtime.sidecar import Sidecar, StrPath
+from turnkeeper.runtime.sidecar import Sidecar, StrPath, program_of
 from turnkeeper.runtime.tools import annotations
 from turnkeeper.runtime.tools.commands import run_command
 from turnkeeper.supervision.process import Program, start_thread
@@ -103,7 +103,7 @@ class ToolContext:
         self, command: Sequence[StrPath], cwd: StrPath | None, env: Mapping[str, str | None] | None
     ) -> Program:
         child = Sidecar(command=command, env=env, cwd=cwd or self.project, heartbeat_timeout=None)
-        return child.program(self.hidden_variables, "the command")
+        return program_of(child, self.hidden_variables, "the command")
 
 
 class Tool:
@@ -151,16 +151,17 @@ class Tool:
     def __repr__(self) -> str:
         return f"<Tool {self.spec.name} ({self.spec.effect})>"
 
-    def bind(self, args: Any, context: ToolContext) -> dict[str, Any]:
-        """Internal: the keyword arguments that the JSON `args` stand for."""
-        try:
-            # Through JSON, so that the function gets ordinary values of its own.
-            given = encode({} if args is None else args)
-            arguments = msgspec.json.decode(given, type=self._arguments, dec_hook=annotations.decode_other)
-        except Exception as error:  # the validators of a parameter's type may raise anything
-            cause = error if isinstance(error, msgspec.ValidationError) else describe(error)
-            raise InvalidArgument(f"bad arguments for tool {self.spec.name!r}: {cause}") from None
-        return msgspec.structs.asdict(arguments) | dict.fromkeys(self._contexts, context)
+
+def arguments_for(tool: Tool, args: Any, context: ToolContext) -> dict[str, Any]:
+    """The keyword arguments that the JSON `args` stand for."""
+    try:
+        # Through JSON, so that the function gets ordinary values of its own.
+        given = encode({} if args is None else args)
+        arguments = msgspec.json.decode(given, type=tool._arguments, dec_hook=annotations.decode_other)
+    except Exception as error:  # the validators of a parameter's type may raise anything
+        cause = error if isinstance(error, msgspec.ValidationError) else describe(error)
+        raise InvalidArgument(f"bad arguments for tool {tool.spec.name!r}: {cause}") from None
+    return msgspec.structs.asdict(arguments) | dict.fromkeys(tool._contexts, context)
 
 
 def as_json(result: object) -> Any:

@@ -11,6 +11,7 @@ from tests.runtime.common import AWKWARD, QUICK, child, restarted, run, sidecar
 from tests.support.waiting import PATIENCE, eventually
 from turnkeeper import Config, InvalidArgument, Provider, Sidecar
 from turnkeeper.models.limits import MIB
+from turnkeeper.runtime.sidecar import program_of
 
 
 def test_nothing_that_an_agent_prints_or_reads_touches_the_stream(open_host):
@@ -63,9 +64,9 @@ def test_the_environment_is_laid_over_the_hosts_and_the_store_is_not_imported(op
 def test_hidden_variables_are_left_out_and_cannot_be_given_back(monkeypatch):
     monkeypatch.setenv("MODEL_KEY", "secret")
     hidden = frozenset({"MODEL_KEY"})
-    assert "MODEL_KEY" not in sidecar().program(hidden).env
+    assert "MODEL_KEY" not in program_of(sidecar(), hidden).env
     with pytest.raises(InvalidArgument, match=r"MODEL_KEY.*turn\.credential") as raised:
-        sidecar(env=dict(os.environ)).program(hidden)
+        program_of(sidecar(env=dict(os.environ)), hidden)
     assert "secret" not in str(raised.value)
 
 

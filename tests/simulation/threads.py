@@ -27,6 +27,7 @@ class SimulatedDispatcher:
     """
 
     thread = thread_id = None
+    calling_thread = staticmethod(getcurrent)
 
     def __init__(self, name, machine):
         self.name, self.on_failure = name, machine.unplanned
@@ -42,13 +43,16 @@ class SimulatedDispatcher:
         return YEAR_2030 + self._scheduler.time + self._machine.clock_error
 
     def start(self):
-        self.thread = self._scheduler.spawn(self._machine.process, self._run)
+        self.thread = self.thread_id = self._scheduler.spawn(self._machine.process, self._run)
         return self
 
     def post(self, task):
         self._machine.posted(task)
         self._tasks.append(task)
         self._rouse()
+
+    def has_mail(self):
+        return bool(self._tasks)
 
     def later(self, delay, task):
         heapq.heappush(self._timers, (self._scheduler.time + delay, next(self._serial), timer := Timer(task)))

@@ -60,9 +60,9 @@ def test_endless_mail_keeps_nobody_asleep(dispatcher, wakeups):
     assert woke
 
 
-def test_a_hold_lasts_until_its_release_and_no_longer(dispatcher, wakeups, woken, monkeypatch):
-    monkeypatch.setattr(module, "LONGEST_HOLD", 3600)
-    run(dispatcher, lambda: wakeups.add(woken.put, 1), wakeups.hold)
+def test_a_deferral_lasts_until_its_release_and_no_longer(dispatcher, wakeups, woken, monkeypatch):
+    monkeypatch.setattr(module, "LONGEST_DELAY", 3600)
+    run(dispatcher, lambda: wakeups.add(woken.put, 1), wakeups.defer)
     run(dispatcher, lambda: wakeups.add(woken.put, 2))
     assert woken.empty()
 
@@ -71,12 +71,12 @@ def test_a_hold_lasts_until_its_release_and_no_longer(dispatcher, wakeups, woken
     assert [woken.get_nowait() for _ in range(3)] == [1, 2, 3]
 
 
-def test_a_hold_that_is_never_released_ends_by_itself(dispatcher, wakeups, woken):
-    run(dispatcher, lambda: wakeups.add(woken.put, "answer"), wakeups.hold)
+def test_a_deferral_that_is_never_released_ends_by_itself(dispatcher, wakeups, woken):
+    run(dispatcher, lambda: wakeups.add(woken.put, "answer"), wakeups.defer)
     assert woken.get(timeout=PATIENCE) == "answer"
 
 
-def test_a_hold_keeps_back_nothing_unless_somebody_was_due(dispatcher, wakeups, woken, monkeypatch):
-    monkeypatch.setattr(module, "LONGEST_HOLD", 3600)
-    run(dispatcher, wakeups.hold, lambda: wakeups.add(woken.put, "answer"))
+def test_a_deferral_keeps_back_nothing_unless_somebody_was_due(dispatcher, wakeups, woken, monkeypatch):
+    monkeypatch.setattr(module, "LONGEST_DELAY", 3600)
+    run(dispatcher, wakeups.defer, lambda: wakeups.add(woken.put, "answer"))
     assert woken.get_nowait() == "answer"

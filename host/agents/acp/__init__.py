@@ -20,7 +20,7 @@ from turnkeeper.models.errors import InvalidArgument, Unsupported
 from turnkeeper.models.limits import RestartPolicy
 from turnkeeper.models.records import ChildStatus
 from turnkeeper.runtime.launch.secrets import Secrets
-from turnkeeper.runtime.sidecar import Sidecar, StrPath
+from turnkeeper.runtime.sidecar import Sidecar, StrPath, program_of
 from turnkeeper.runtime.turn import Turn
 from turnkeeper.supervision.process import Diagnose, OnStderr, Program
 
@@ -75,7 +75,7 @@ def adapt(
     )
     # A model runs commands in this process, so the host's secrets stay out unless they are handed over.
     basics = acp.default_environment().keys() | {name for name in os.environ if name.startswith(_INHERITED)}
-    program = child.program(frozenset(os.environ.keys() - basics - child.env.keys()), "the ACP agent")
+    program = program_of(child, frozenset(os.environ.keys() - basics - child.env.keys()), "the ACP agent")
     folder = child.cwd or os.getcwd()
     _check_found(program, folder)
     keys = list(keys_in(child.env))

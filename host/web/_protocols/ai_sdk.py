@@ -144,7 +144,7 @@ def _chunks(piece: Piece, message_id: str) -> Iterator[Json]:
             yield {"type": f"{voice}-delta", "id": str(number), "delta": text}
         case narrator.Began():
             yield {"type": "start", "messageId": history.reply_id(message_id)}
-        case narrator.Step():
+        case narrator.NextStep():
             yield {"type": "start-step"}
         case narrator.Opened(voice, number):
             yield {"type": f"{voice}-start", "id": str(number)}

@@ -22,7 +22,7 @@ class Began(Struct):
     """The agent has the message."""
 
 
-class Step(Struct):
+class NextStep(Struct):
     """What follows comes from a new model request."""
 
 
@@ -92,7 +92,7 @@ class Ended(Struct):
     running: tuple[str, ...] = ()
 
 
-Piece = Began | Step | Opened | Said | Closed | Preparing | Called | Progressed | Halted | Asked | Returned | Ended
+Piece = Began | NextStep | Opened | Said | Closed | Preparing | Called | Progressed | Halted | Asked | Returned | Ended
 
 
 @dataclass
@@ -272,7 +272,7 @@ class Narrator:
     def _start_step(self) -> None:
         if self._step_is_due:
             self._step_is_due = False
-            self._pieces.append(Step())
+            self._pieces.append(NextStep())
 
     def _close(self) -> None:
         if self._voice:

@@ -50,9 +50,8 @@ class PostgresConnection(Connection):
         self._address = address
         self._read_only = read_only
         self._channel: str | None = None
-        self._backend: ServerProcess | None = (
-            None  # of the open transaction, or of one that was lost with its connection
-        )
+        self._server: ServerProcess | None = None
+        """That of the open transaction, or of one that was lost with its connection."""
         self._held: list[Sql] = []  # to go with the next statement whose answer is needed
         self._under_way: list[Sql] = []
         self._unhurried = False
@@ -98,7 +97,7 @@ class PostgresConnection(Connection):
             if self.driver.closed:
                 self._losses[write] += 1
             else:
-                self._backend, self._losses[write] = None, 0
+                self._server, self._losses[write] = None, 0
 
     def write(self, statement: Statement, params: Sequence[Any], *shape: Any, rows: int = 0) -> None:
         """No count is needed: a stored session is locked and checked by now, and a new one's key is unique."""
@@ -108,7 +107,7 @@ class PostgresConnection(Connection):
         if self._held:
             self._held.append((sql, params))
             return self._send_held()
-        if self._backend is None:
+        if self._server is None:
             with self.transaction(write=True):
                 return self.execute(sql, params)
         self._under_way = [(sql, params)]
@@ -122,8 +121,8 @@ class PostgresConnection(Connection):
         self._under_way, self._held = self._held, []
         try:
             for rows in piped(self.driver, self._under_way):
-                if rows and self._backend is None:
-                    self._backend, self._opening = ServerProcess(*rows[0][:2]), False
+                if rows and self._server is None:
+                    self._server, self._opening = ServerProcess(*rows[0][:2]), False
             return rows
         finally:
             self._under_way = []
@@ -138,9 +137,9 @@ class PostgresConnection(Connection):
 
     def _extension(self, waited: float) -> float:
         """How much longer to wait for a connection on which nothing has moved. Only the server knows why."""
-        if self._backend is None:  # a pooler may have it in a queue
+        if self._server is None:  # a pooler may have it in a queue
             return SILENCE * (4 if self._unhurried or self._opening else min(self._stretch, 4)) - waited
-        activity = self._backend.activity(self._address)
+        activity = self._server.activity(self._address)
         if activity == "working":
             return SILENCE
         if activity == "over":
@@ -154,15 +153,15 @@ class PostgresConnection(Connection):
         if self.driver.closed:
             self.database.close()
             self.driver = self._connect()
-            if self._backend:
+            if self._server:
                 try:
-                    self._backend.end(self.driver)
+                    self._server.end(self.driver)
                 except psycopg.Error as error:
                     self.refusal(error)
-                self._backend = None
+                self._server = None
 
     def close(self) -> None:
-        lost, self._backend = self._backend if self.driver.closed else None, None
+        lost, self._server = self._server if self.driver.closed else None, None
         self.database.close()
         if lost:
             with suppress(StoreAway, psycopg.Error), closing(dial(self._address, BRIEF_CONNECT_TIMEOUT)) as driver:

@@ -8,6 +8,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
 
 from turnkeeper import InvalidArgument, Tool, ToolContext
+from turnkeeper.runtime.tools.tool import arguments_for
 
 CONTEXT = ToolContext("chat", "turn", "call", None)
 
@@ -62,8 +63,8 @@ def test_a_model_goes_in_validated_and_comes_out_as_json(puppet, open_host):
 
 def test_a_default_model_is_not_shared_between_calls():
     tool, args = Tool(place), {"order": {"due": "2030-01-02"}}
-    tool.bind(args, CONTEXT)["box"].extras.append(Line())
-    assert tool.bind(args, CONTEXT)["box"] == Line()
+    arguments_for(tool, args, CONTEXT)["box"].extras.append(Line())
+    assert arguments_for(tool, args, CONTEXT)["box"] == Line()
 
 
 @pytest.mark.parametrize(
@@ -78,7 +79,7 @@ def test_a_default_model_is_not_shared_between_calls():
 )
 def test_what_a_model_or_a_field_forbids_is_a_bad_argument(args, named):
     with pytest.raises(InvalidArgument, match=f"(?s)tool 'place'.*{named}"):
-        Tool(place).bind({"order": {"due": "2030-01-02"}} | args, CONTEXT)
+        arguments_for(Tool(place), {"order": {"due": "2030-01-02"}} | args, CONTEXT)
 
 
 def test_a_field_in_place_of_a_default_is_refused_with_the_way_out():

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from turnkeeper import Host, InvalidArgument, Tool, ToolContext
-from turnkeeper.runtime.tools.tool import as_json
+from turnkeeper.runtime.tools.tool import arguments_for, as_json
 from turnkeeper.testing import ScriptedAgent
 
 CONTEXT = ToolContext("chat", "turn", "call", None)
@@ -46,7 +46,7 @@ def test_the_signature_and_docstring_give_the_spec():
 
 def test_arguments_arrive_as_their_types():
     args = {"pattern": "x", "folder": "src", "span": {"first": 1, "last": 2}, "since": "2020-01-02"}
-    assert Tool(search).bind(args, CONTEXT) == {
+    assert arguments_for(Tool(search), args, CONTEXT) == {
         "pattern": "x",
         "context": CONTEXT,
         "folder": Path("src"),
@@ -72,20 +72,23 @@ def test_arguments_arrive_as_their_types():
 )
 def test_bad_arguments_say_what_is_wrong(args, named):
     with pytest.raises(InvalidArgument, match=f"tool 'search'.*{named}"):
-        Tool(search).bind(args, CONTEXT)
+        arguments_for(Tool(search), args, CONTEXT)
 
 
 def test_what_a_partial_has_bound_is_not_offered_to_the_agent():
     tool = Tool(functools.partial(search, order="age"))
     assert (tool.spec.name, tool.spec.description) == ("search", "Find lines.")
     with pytest.raises(InvalidArgument, match="order"):
-        tool.bind({"pattern": "x", "order": "name"}, CONTEXT)
+        arguments_for(tool, {"pattern": "x", "order": "name"}, CONTEXT)
 
 
 def test_an_optional_context_is_filled_by_the_host_too():
     def where(context: ToolContext | None = None): ...
 
-    assert (Tool(where).spec.parameters["properties"], Tool(where).bind(None, CONTEXT)) == ({}, {"context": CONTEXT})
+    assert (Tool(where).spec.parameters["properties"], arguments_for(Tool(where), None, CONTEXT)) == (
+        {},
+        {"context": CONTEXT},
+    )
 
 
 def test_a_result_may_hold_subclasses_of_str():

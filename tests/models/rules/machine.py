@@ -159,7 +159,7 @@ class SessionMachine(RuleBasedStateMachine):
 
     @rule(who=principals, pause=one_of(False, False, True))
     def pause_or_resume(self, who, pause):
-        self.do((commands.Pause if pause else commands.Resume)(who), "pause" if pause else "resume", who)
+        self.do((commands.PauseSession if pause else commands.ResumeSession)(who), "pause" if pause else "resume", who)
 
     @precondition(lambda machine: machine.model.turns)
     @rule(who=principals, back=one_of(1, 1, 2, 3))

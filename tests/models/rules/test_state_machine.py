@@ -114,7 +114,7 @@ class ConversationMachine(UnattendedMachine):
         assert driver.snapshot() == Snapshot()
         assert driver.read(ReadHistory(SESSION, None)) == driver.read(ListSessions("", 10)) == []
         with pytest.raises(refusal):
-            driver.decide(commands.Pause(OWNER))
+            driver.decide(commands.PauseSession(OWNER))
 
 
 def test_the_rules_keep_the_promise_and_agree_with_the_model(monkeypatch):
