@@ -35,7 +35,6 @@ class Line:
         self.reading = threading.Event()
         self.reading.set()
         self.thread = threading.Thread(target=self._read, daemon=True)
-        self.thread.start()
 
     def write(self, data):
         self._output.write(data)
@@ -115,7 +114,8 @@ class Wire:
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
-                self.lines.append(Line(self._server.accept()[0], self.welcome))
+                self.lines.append(line := Line(self._server.accept()[0], self.welcome))
+                line.thread.start()  # only now, so that a child which is running is in `lines`
 
 
 def frame(**message):
