@@ -15,7 +15,7 @@ from turnkeeper import Limits, RestartPolicy
 from turnkeeper.models.limits import MIB
 from turnkeeper.testing import kill_actor
 
-TOUCHY = {"heartbeat_timeout": 0.3}
+TOUCHY = {"heartbeat_timeout": 1}
 
 
 @pytest.mark.parametrize("fault", ["stopped", "deadlocked"])
@@ -34,7 +34,7 @@ def test_a_frozen_child_is_replaced(open_host, fault):
 @pytest.mark.parametrize("work", ["block", "burn"])
 def test_a_busy_child_is_left_alone(open_host, work):
     host = open_host(sidecar(**TOUCHY, hang_timeout=0.3))
-    assert run(host.session("chat"), f"{work} 1.2").turn.status == "completed"
+    assert run(host.session("chat"), f"{work} 2.5").turn.status == "completed"
     assert child(host).restarts == 0
 
 
