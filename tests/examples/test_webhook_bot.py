@@ -3,6 +3,7 @@
 import hmac
 import json
 import runpy
+import socket
 import threading
 from contextlib import nullcontext
 from datetime import timedelta
@@ -38,6 +39,13 @@ class ChatService(HTTPServer):
     def wait(self, chat, count, status=200):
         eventually(lambda: len(self.replies(chat, status)) >= count, f"reply {count} in {chat}")
         return self.replies(chat, status)
+
+    def recover(self):
+        """Take all replies from now on. Connections are served in order, so none from a bot that has died is left."""
+        with socket.create_connection(self.server_address, PATIENCE) as last:
+            last.shutdown(socket.SHUT_WR)
+            last.recv(1)
+        self.statuses.clear()
 
 
 class ReplyHandler(BaseHTTPRequestHandler):
@@ -119,7 +127,7 @@ def test_replies_go_out_after_a_restart(model, service, bot):
         deliver(server, "cut short", "B")
         gate.wait()
         deliver(server, "cut short", "C")
-    service.statuses.clear()
+    service.recover()
     with bot() as server:
         assert service.wait("unposted", 1) == [refused]
         (apology, ids, _), answer = service.wait("cut short", 2)

@@ -118,7 +118,7 @@ def test_an_import_that_an_opening_host_cuts_short_is_not_refused_for_its_remain
                     opening.acquire(PATIENCE, create=False)
                 yield entry
 
-    open_host(agent, limits=Limits(call_timeout=1)).close()
+    open_host(agent, limits=Limits(call_timeout=3)).close()
     chat = open_client().session("chat")
     with pytest.raises(Unavailable, match="does not answer"):
         chat.import_transcript(Entries(dialogue(800)))
