@@ -18,8 +18,9 @@ from tests.chaos.storm import Storm
 @click.option("--faults", type=click.IntRange(min=1), default=300, show_default=True, help="How many to inject.")
 @click.option("--seed", type=int, help="Repeat the choices of an earlier storm.")
 @click.option("--postgres", is_flag=True, help="Three hosts on a throwaway PostgreSQL server, not one on SQLite.")
+@click.option("--client", is_flag=True, help="Also click through a Client that outlives every host.")
 @click.option("--keep", is_flag=True, help="Keep the ledger and the log even if every promise held.")
-def main(faults, seed, postgres, keep):
+def main(faults, seed, postgres, client, keep):
     """Kill, freeze and starve hosts under load, then check every promise against a ledger."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no host is left frozen
     seed = random.randrange(10**6) if seed is None else seed
@@ -37,7 +38,7 @@ def main(faults, seed, postgres, keep):
             from tests.support.postgres import Server
 
             server = stack.enter_context(Server())
-        storm = Storm(folder, seed, server)
+        storm = Storm(folder, seed, server, client)
         audit = storm.run(faults, progress)
 
     breaches = audit.breaches()

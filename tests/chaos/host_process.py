@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 
 import psutil
 
@@ -103,24 +104,24 @@ class Tenant:
         self.rig = Rig(**self._options)
         self._fresh = self._census()
 
-    def growth(self):
+    def growth(self, allowed):
         """How many more threads and descriptors it holds than when it had just opened."""
         self.rig.wait_for_children()
-        return self._excess_over(self._fresh)
+        return self._excess_over(self._fresh + Counter(allowed))
 
-    def close(self, grace):
+    def close(self, grace, allowed):
         """What is left after the close."""
         self.rig.close(grace)
-        return self._excess_over(self._before)
+        return self._excess_over(self._before + Counter(allowed))
 
     def _census(self):
         process = self._process
         children = [child for child in process.children() if lives(child)]
-        return {"threads": process.num_threads(), "descriptors": process.num_fds(), "children": len(children)}
+        return Counter(threads=process.num_threads(), descriptors=process.num_fds(), children=len(children))
 
     def _excess_over(self, baseline):
         def excess():
-            return {name: count - baseline[name] for name, count in self._census().items() if count > baseline[name]}
+            return self._census() - baseline
 
         with contextlib.suppress(AssertionError):
             return eventually(lambda: not excess(), timeout=PATIENCE / 3) and {}

@@ -2,19 +2,24 @@
 
 import contextlib
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 
 import psutil
 
 from tests.chaos import stored
 from tests.chaos.audit import Audit
+from tests.chaos.clients import Crowd
 from tests.chaos.faults import Faults
 from tests.chaos.host_process import Breach, HostProcess, end_orphans
 from tests.chaos.ledger import Ledger
 from tests.support.proxy import Proxy
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
+from turnkeeper import Client
 
 FAULTS_BETWEEN_LULLS = 20
+OUTSIDERS = 2
+# For a client, a host has a loop and two threads. Once closed, it keeps descriptors on files that the client locks.
+HELD_FOR_A_CLIENT = {"while open": {"threads": 3, "descriptors": 4}, "after close": {"descriptors": 4}}
 # The last hosts live through this share of the faults, so that a slow leak has time to show.
 LONG_LIFE = 0.25
 
@@ -22,10 +27,13 @@ LONG_LIFE = 0.25
 class Storm:
     """The seed fixes the choices of faults, clients and agents. How they interleave is up to the machine."""
 
-    def __init__(self, folder, seed, server=None):
-        """With a PostgreSQL `server`, three hosts share it. Otherwise one host has a SQLite file."""
+    def __init__(self, folder, seed, server=None, client=False):
+        """With a PostgreSQL `server`, three hosts share it. Otherwise one host has a SQLite file.
+
+        With `client`, this process clicks too, through one `Client` that outlives every host.
+        """
         self.faults = Counter()
-        self._folder, self._seed, self._server = folder, seed, server
+        self._folder, self._seed, self._server, self._has_client = folder, seed, server, client
         self._store = server.url if server else str(folder / "agent.db")
         self._random = random.Random(seed)
         self._hosts = []
@@ -54,13 +62,24 @@ class Storm:
         self._hosts += [self._new_host() for _ in range(3 if self._server else 1)]
         self._begin(self._hosts)
         weights, fatal = self._faults.weights, self._faults.fatal
-        self._strike_until(total - int(total * LONG_LIFE), weights, progress)
-        self._replace(self._hosts[0], sidecar=True, core="process")
-        self._strike_until(total, {f: weight for f, weight in weights.items() if f not in fatal}, progress)
-        self._settle()
+        with self._outside_client():
+            self._strike_until(total - int(total * LONG_LIFE), weights, progress)
+            self._replace(self._hosts[0], sidecar=True, core="process")
+            self._strike_until(total, {f: weight for f, weight in weights.items() if f not in fatal}, progress)
+            self._settle()
         stored.drain(self._store, lambda session: self._random.choice(self._hosts).order("release", session))
         for host in self._hosts:
             self._close(host, grace=5)
+
+    @contextlib.contextmanager
+    def _outside_client(self):
+        with Client(self._store) if self._has_client else contextlib.nullcontext() as client:
+            self._outsiders = Crowd(client, self._note, f"{self._seed} outside", OUTSIDERS if client else 0)
+            self._outsiders.go()
+            try:
+                yield
+            finally:
+                self._outsiders.leave(PATIENCE)
 
     def _strike_until(self, total, weights, progress):
         while (done := self.faults.total()) < total:
@@ -89,16 +108,20 @@ class Storm:
         """Stop the clients. With no call to nudge it, each session must get over the last fault by itself."""
         self._note("lull")
         self._calm = True
-        self._faults.let_up()
-        self._order_all("rest")
+        self._rest()
         yield
         self._settle()
         self._calm = False
         self._order_all("go")
+        self._outsiders.go()
 
-    def _settle(self):
+    def _rest(self):
         self._faults.let_up()
         self._order_all("rest")
+        assert self._outsiders.rest(PATIENCE), "a call through the `Client` was left hanging"
+
+    def _settle(self):
+        self._rest()
         self._order_all("wait_for_children")
         stored.wait_for_rest(self._store)
         self._order_all("check_events")
@@ -158,8 +181,9 @@ class Storm:
         return True
 
     def _close(self, host, grace):
-        for when, excess in (("while open", host.order("growth")), ("after close", host.order("close", grace))):
-            if excess:
+        allowed = HELD_FOR_A_CLIENT if self._has_client and not self._server else defaultdict(dict)
+        for when, *order in (("while open", "growth"), ("after close", "close", grace)):
+            if excess := host.order(*order, allowed[when]):
                 self._note("breach", promise="leaks", detail=f"{excess} too many {when}")
 
     def _order_all(self, order):

@@ -21,7 +21,8 @@ def assert_every_promise_held(audit):
 
 
 @pytest.mark.timeout(300)
-def test_every_promise_holds_through_a_storm_of_real_faults(store, tmp_path):
+@pytest.mark.parametrize("client", [False, True], ids=["hosts alone", "with a client"])
+def test_every_promise_holds_through_a_storm_of_real_faults(store, tmp_path, client):
     with contextlib.ExitStack() as stack:
         server = None
         if is_postgres(store):
@@ -30,7 +31,7 @@ def test_every_promise_holds_through_a_storm_of_real_faults(store, tmp_path):
             if not program("initdb"):
                 pytest.skip("the storm restarts its database, so it needs PostgreSQL installed to start its own")
             server = stack.enter_context(Server())
-        assert_every_promise_held(Storm(tmp_path, seed=1, server=server).run(40))
+        assert_every_promise_held(Storm(tmp_path, seed=1, server=server, client=client).run(40))
 
 
 @pytest.mark.parametrize(
